@@ -1,0 +1,47 @@
+"""Score arrays, and the rounding that keeps float noise from passing as a difference."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evalplan.errors import InputError
+
+Floats = NDArray[np.float64]
+
+# Scores lie in [0, 1], where sums and differences err by about 1e-16.
+FLOAT_NOISE = 1e-12
+
+
+def score_matrix(scores: ArrayLike) -> Floats:
+    """Scores as items × samples; a flat array is one sample an item."""
+    matrix = np.asarray(scores, dtype=np.float64)
+    if matrix.ndim == 1:
+        matrix = matrix[:, np.newaxis]
+    if matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise InputError(f"Scores must be items × samples, not of shape {matrix.shape}.")
+    if not np.all((matrix >= 0) & (matrix <= 1)):
+        raise InputError("Every score must be a number from 0 to 1.")
+    return matrix
+
+
+def item_differences(scores_a: ArrayLike, scores_b: ArrayLike) -> Floats:
+    """A's item means minus B's."""
+    a, b = score_matrix(scores_a), score_matrix(scores_b)
+    if len(a) != len(b):
+        raise InputError(f"Paired scores need the same items: A has {len(a)} and B has {len(b)}.")
+    if len(a) < 2:
+        raise InputError(f"A paired comparison needs at least 2 items, not {len(a)}.")
+    differences: Floats = a.mean(axis=1) - b.mean(axis=1)
+    return differences
+
+
+def exact_mean(values: Floats) -> float:
+    """The mean, and exactly zero for a tie that floats would miss."""
+    mean = math.fsum(values.tolist()) / len(values)
+    return 0.0 if abs(mean) < FLOAT_NOISE else mean
+
+
+def exact_variance(values: Floats) -> float:
+    """The variance (ddof=1), and exactly zero for values that differ only by float noise."""
+    return 0.0 if np.ptp(values) < FLOAT_NOISE else float(values.var(ddof=1))

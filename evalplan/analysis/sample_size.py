@@ -1,0 +1,59 @@
+"""Items needed, and gaps detectable, for a two-sided paired test."""
+
+import math
+from bisect import bisect_left
+
+from scipy import optimize, special, stats
+
+from evalplan.errors import InputError
+
+# Past this many items, t and z agree to more digits than a float holds.
+_NORMAL_FROM_ITEMS = 10**9
+
+
+def power_constant(alpha: float, power: float) -> float:
+    """K = (z₁₋α/₂ + z_power)², which is 7.849 for the usual 5% and 80%."""
+    return float(special.ndtri(power) - special.ndtri(alpha / 2)) ** 2
+
+
+def z_items(gap: float, variance: float, alpha: float, power: float) -> int:
+    """⌈K·V/gap²⌉: the normal approximation, a little too few for a t-test."""
+    if gap == 0 or variance <= 0:
+        raise InputError("A sample size needs a gap other than zero and a variance above zero.")
+    return math.ceil(power_constant(alpha, power) * variance / gap**2)
+
+
+def z_detectable_gap(items: int, variance: float, alpha: float, power: float) -> float:
+    return math.sqrt(power_constant(alpha, power) * variance / items)
+
+
+def t_power(effect: float, items: int, alpha: float) -> float:
+    """The chance that a paired t-test is significant in the true direction (noncentral t).
+
+    `effect` is the gap over the standard deviation of the item differences.
+    """
+    degrees = items - 1
+    critical = -special.stdtrit(degrees, alpha / 2)
+    return float(stats.nct.sf(critical, degrees, abs(effect) * math.sqrt(items)))
+
+
+def t_items(gap: float, variance: float, alpha: float, power: float) -> int:
+    """The fewest items at which the paired t-test has the power."""
+    fewest = max(2, z_items(gap, variance, alpha, power))
+    if fewest > _NORMAL_FROM_ITEMS:
+        return fewest
+    effect = gap / math.sqrt(variance)
+    enough = fewest
+    while t_power(effect, enough, alpha) < power:
+        enough *= 2
+    candidates = range(fewest, enough + 1)
+    return candidates[bisect_left(candidates, power, key=lambda n: t_power(effect, n, alpha))]
+
+
+def t_detectable_gap(items: int, variance: float, alpha: float, power: float) -> float:
+    """The smallest gap for which the paired t-test on `items` has the power."""
+    enough = z_detectable_gap(items, 1.0, alpha, power)
+    while t_power(enough, items, alpha) < power:
+        enough *= 2
+    effect = optimize.brentq(lambda e: t_power(e, items, alpha) - power, 0.0, enough, xtol=1e-14)
+    return effect * math.sqrt(variance)

@@ -1,0 +1,89 @@
+"""The variance of a paired difference, split into what resampling can and cannot shrink."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from evalplan.analysis.arrays import (
+    FLOAT_NOISE,
+    exact_mean,
+    exact_variance,
+    item_differences,
+    score_matrix,
+)
+from evalplan.errors import InputError
+
+
+@dataclass(frozen=True)
+class VarianceSplit:
+    """With dᵢ the difference of item means over k samples, var(d) = item variance + W/k."""
+
+    gap: float
+    observed_variance: float
+    """var(d), with ddof=1."""
+    decoding_variance: float | None
+    """W = meanᵢ(s²_A,i + s²_B,i). None with one sample an item, which cannot show it."""
+    samples: int
+
+    @property
+    def unclipped_item_variance(self) -> float:
+        """var(d) − W/k, which chance can make negative."""
+        return self.observed_variance - (self.decoding_variance or 0.0) / self.samples
+
+    @property
+    def item_variance(self) -> float:
+        unclipped = self.unclipped_item_variance
+        return unclipped if unclipped > FLOAT_NOISE else 0.0
+
+    def variance_at(self, samples: int) -> float:
+        """V(k) = floored item variance + W/k."""
+        return self.item_variance + (self.decoding_variance or 0.0) / samples
+
+    @property
+    def variance(self) -> float:
+        return self.variance_at(self.samples)
+
+    @property
+    def decoding_share(self) -> float | None:
+        """(W/k)/V(k). None where W is unknown or nothing varies."""
+        if self.decoding_variance is None or self.variance == 0:
+            return None
+        return self.decoding_variance / self.samples / self.variance
+
+
+def split_variance(scores_a: ArrayLike, scores_b: ArrayLike) -> VarianceSplit:
+    """Split the variance of A − B, from two items × k arrays of independent samples."""
+    a, b = score_matrix(scores_a), score_matrix(scores_b)
+    if a.shape != b.shape:
+        raise InputError(f"Both models need the same items and samples: {a.shape} and {b.shape}.")
+    differences = item_differences(a, b)
+    samples = a.shape[1]
+    decoding = None
+    if samples > 1:
+        within = float(np.mean(a.var(axis=1, ddof=1) + b.var(axis=1, ddof=1)))
+        decoding = within if within > FLOAT_NOISE**2 else 0.0
+    return VarianceSplit(exact_mean(differences), exact_variance(differences), decoding, samples)
+
+
+def variance_upper_bound(scores_a: ArrayLike, scores_b: ArrayLike, confidence: float) -> float:
+    """A one-sided upper confidence bound on V(k).
+
+    Most of a pilot's variance comes from the few items where the models disagree, so it behaves
+    like a weighted Poisson count, and the chi-square bound for normal data is too low. This is
+    the gamma bound for such counts (Fay and Feuer 1997): it allows for one disagreement more
+    than was seen, and is above zero for a pilot that saw none.
+    """
+    a, b = score_matrix(scores_a), score_matrix(scores_b)
+    split = split_variance(a, b)
+    differences = item_differences(a, b)
+    degrees = len(differences) - 1
+    terms = (differences - differences.mean()) ** 2 / degrees
+    right_or_wrong = bool(np.isin(a, (0, 1)).all() and np.isin(b, (0, 1)).all())
+    unseen = 1 / degrees if right_or_wrong or split.observed_variance == 0 else float(terms.max())
+    mean = split.variance + unseen
+    spread = len(terms) * float(terms.var(ddof=1)) + unseen**2
+    bound = float(special.gammaincinv(mean**2 / spread, confidence)) * spread / mean
+    # A difference of scores in [0, 1] cannot vary by more than 1.
+    return max(min(bound, 1.0), split.variance)

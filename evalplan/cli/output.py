@@ -1,0 +1,45 @@
+"""What every command shares: `--json`, and errors turned into a message and an exit code."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, NoReturn, TypeVar
+
+import typer
+from rich.console import Console
+
+from evalplan.errors import EvalplanError, InputError
+from evalplan.report.terminal import say
+
+T = TypeVar("T")
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
+StudyArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The study folder.")]
+
+
+def respond(action: Callable[[], T], view: Callable[[Console, T], None], as_json: bool) -> T:
+    """Run a command's function and print its result, a pydantic record or a dataclass."""
+    try:
+        result = action()
+    except EvalplanError as error:
+        _fail(str(error), error.exit_code, as_json)
+    except OSError as error:
+        _fail(str(error), InputError.exit_code, as_json)
+    if as_json:
+        from pydantic import TypeAdapter
+
+        _print_json(TypeAdapter(type(result)).dump_python(result))
+    else:
+        view(Console(), result)
+    return result
+
+
+def _fail(message: str, exit_code: int, as_json: bool) -> NoReturn:
+    say(Console(stderr=True), f"Error: {message}", "red")
+    if as_json:
+        _print_json({"error": message, "exit_code": exit_code})
+    raise typer.Exit(exit_code)
+
+
+def _print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))

@@ -1,0 +1,1 @@
+"""What is frozen: the schema, the lock, items, seeds, prompts, graders and templates."""

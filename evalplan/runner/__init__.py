@@ -1,0 +1,1 @@
+"""Collecting answers: the answer store, the collection loop and the engines."""

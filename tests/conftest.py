@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_file():
+    """Other people's data, read in place from ../shared. Skips the test where it is absent."""
+
+    def find(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"needs ../shared/{name}, which is not part of this project")
+        return SHARED / name
+
+    return find
