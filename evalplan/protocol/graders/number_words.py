@@ -1,0 +1,51 @@
+"""Whole numbers written out in English."""
+
+import re
+
+from evalplan.protocol.graders.numerals import SCALES
+
+_BELOW_TWENTY = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_VALUES = {
+    **{word: value for value, word in enumerate(_BELOW_TWENTY.split())},
+    **{word: 10 * tens for tens, word in enumerate(_TENS.split(), start=2)},
+}
+_PARTS = {"half": 2, "halves": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5}
+_PARTS |= {"sixth": 6, "seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10}
+
+_DIGIT = "|".join(_BELOW_TWENTY.split()[1:10])
+_BELOW_HUNDRED = (
+    rf"(?:(?:{_TENS.replace(' ', '|')})(?:[ -](?:{_DIGIT}))?|{_BELOW_TWENTY.replace(' ', '|')})\b"
+)
+_SCALE = r"(?: (?:hundred|thousand|million|billion)\b)"
+_SPELLED = re.compile(
+    rf"\b(?P<whole>{_BELOW_HUNDRED}(?:{_SCALE}{{1,2}}(?:(?: and)? {_BELOW_HUNDRED})?){{0,6}})"
+    rf"(?:[ -](?P<part>{'|'.join(_PARTS)})s?\b| (?P<point>point) )?(?! of (?:the|these|them)\b)",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def with_leading_digits(text: str) -> str:
+    """Turn number words into digits, if the text opens with one. Elsewhere they are prose."""
+    opening = _SPELLED.match(text)
+    if opening is None or text[opening.end() :].startswith((" of ", " more than ", " less than ")):
+        return text
+    line, newline, rest = text.partition("\n")
+    return _SPELLED.sub(_digits, line) + newline + rest
+
+
+def _digits(spelled: "re.Match[str]") -> str:
+    total = group = 0
+    for word in spelled["whole"].casefold().replace("-", " ").split():
+        if word == "hundred":
+            group *= 100
+        elif word in SCALES:
+            total, group = total + group * SCALES[word], 0
+        else:
+            group += _VALUES.get(word, 0)
+    if spelled["part"]:
+        return f"{total + group}/{_PARTS[spelled['part'].casefold()]}"
+    return f"{total + group}{'.' if spelled['point'] else ''}"

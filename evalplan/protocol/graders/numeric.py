@@ -1,0 +1,159 @@
+"""The `numeric` grader: read the one number that a reply gives as its answer."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from evalplan.protocol.graders.cues import (
+    ANY_CUE,
+    OR_ELSE,
+    RETRACTION,
+    Cue,
+    box_content,
+    cues_from_last,
+)
+from evalplan.protocol.graders.markup import BOLD, BOX_CLOSE, BOX_OPEN, plain_text
+from evalplan.protocol.graders.number_words import with_leading_digits
+from evalplan.protocol.graders.numerals import written
+from evalplan.protocol.graders.prose import SENTENCE_END, concluding_number
+from evalplan.protocol.graders.references import reference_number
+from evalplan.protocol.graders.reply import own_turn, without_thinking
+from evalplan.protocol.graders.result import UNPARSED, Grade
+from evalplan.protocol.graders.terms import are_rivals, terms_in
+
+_DIGIT = re.compile(r"\d")
+_LIST_MARKER = re.compile(rf"\n[ #]{{0,8}}{BOLD}?(\d{{1,2}})[.)](?: (?=\S)|\s*\Z)")
+_LEAD_IN = re.compile(
+    r"(?:[\s:\"'(\[≈~=>]|(?<=\n)[-*•] |\.\.\.|[a-z] ?=|(?:about|approximately|approx\.|around"
+    r"|roughly|exactly|just|only|simply|therefore|thus|indeed|clearly|probably|likely|actually"
+    r"|either|between|equal to|a total of|usd|rs\.?),? ){0,12}",
+    re.IGNORECASE,
+)
+_REFUSAL = re.compile(
+    r"(?:(?:it |this |i |there )?(?:is )?(?:cannot|can't|can not|unknown|unclear|undefined"
+    r"|impossible|insufficient|indeterminate|not (?:enough|possible|known|determin)|don't know"
+    r"|do not know|no (?:solution|answer))|none\b|n/a|infinit|[√π∞ƒ±<≤≥])",
+    re.IGNORECASE,
+)
+_TITLE = re.compile(r"\d{1,2}(?:\.\d)?(?:[.):] ?[A-Za-z]| [A-Z][a-z]+ [A-Za-z]|(?:st|nd|rd|th) )")
+_CLAUSE_END = re.compile(r", |[;(—]| - ")
+_SECOND_BOX = re.compile(
+    rf"{BOX_OPEN}([^{BOX_OPEN}{BOX_CLOSE}]*){BOX_CLOSE}(?:(?: \w+)?{OR_ELSE}|, | and | to )\Z",
+    re.IGNORECASE,
+)
+_ALTERNATIVE_FOLLOWS = re.compile(rf"(?: \w+)?{OR_ELSE}-?[\d.]", re.IGNORECASE)
+_STATED_LAST = re.compile(r"\d[^\d\n.]{0,20} is (?:the|my|our) (?:final |correct )?answer\b")
+_ANSWER_BEFORE_OR = re.compile(rf"\d{OR_ELSE}(?:the )?\Z", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Stated:
+    """What a cue announces. `value` is None for a hedge, a refusal or a formula."""
+
+    value: Fraction | None
+
+
+def grade_numeric(text: str, reference: str) -> Grade:
+    """Score 1 if the reply's answer equals the reference exactly."""
+    expected = reference_number(reference)
+    value = read_number(text)
+    return UNPARSED if value is None else Grade(float(value == expected), answer=written(value))
+
+
+def read_number(reply: str) -> Fraction | None:
+    """The last answer that the reply announces, or else the number that it concludes with."""
+    text = _without_list_markers(own_turn(plain_text(without_thinking(reply)), ANY_CUE, _DIGIT))
+    for cue in cues_from_last(text):
+        stated = _in_box(text, cue) if cue.kind == "box" else _after_cue(text, cue)
+        if stated is None:
+            continue
+        retraction = RETRACTION.search(text, cue.start)
+        return concluding_number(text[retraction.end() :]) if retraction else stated.value
+    if "answer" in text and (named := _STATED_LAST.search(text)):
+        text = text[: named.end()]
+    return concluding_number(text if _DIGIT.search(text) else _spelled_alone(text))
+
+
+def _in_box(text: str, cue: Cue) -> _Stated | None:
+    content = box_content(text, cue)
+    if content is None:
+        return _Stated(None) if cue.end == len(text) else None
+    if content.lower() in ("", "answer", "...", "your answer", "number"):  # an echoed instruction
+        return None
+    value = _boxed_value(content)
+    earlier = _SECOND_BOX.search(text[max(0, cue.at - 200) : cue.at])
+    if earlier and _boxed_value(earlier[1].strip()) != value:
+        return _Stated(None)
+    after = text.index(BOX_CLOSE, cue.start) + 1
+    if _ALTERNATIVE_FOLLOWS.match(text, after):
+        stated = _opening_number(content + text[after : cue.end], is_heading=False)
+        return stated or _Stated(None)
+    return _Stated(value)
+
+
+def _boxed_value(content: str) -> Fraction | None:
+    content = re.sub(r"\A- ", "-", content)
+    stated = _opening_number(_without_lead_in(content), is_heading=False)
+    return stated.value if stated else concluding_number(content)
+
+
+def _after_cue(text: str, cue: Cue) -> _Stated | None:
+    if cue.kind == "pick":  # "we choose 3 of them" is working, in a counting problem
+        return None
+    passage = _without_lead_in(text[cue.start : cue.end])
+    if cue.kind == "hashes":
+        return None if _TITLE.match(passage) else _opening_number(passage, is_heading=False)
+    if _REFUSAL.match(passage):
+        return _Stated(None)
+    if _ANSWER_BEFORE_OR.search(text[max(0, cue.at - 40) : cue.at]):
+        return _Stated(None)
+    sentence = SENTENCE_END.split(passage, maxsplit=1)[0]
+    is_heading = cue.kind == "heading"
+    if is_heading and not cue.is_final and "=" in sentence and "=" in passage[len(sentence) :]:
+        return _Stated(concluding_number(passage))  # "Answer:" opens the working
+    stated = _opening_number(passage, is_heading)
+    if stated is not None or not _DIGIT.search(passage):
+        return stated
+    if cue.is_final and _DIGIT.search(sentence):
+        return _Stated(concluding_number(sentence))
+    if is_heading:
+        return _Stated(concluding_number(passage))
+    return _Stated(concluding_number(sentence)) if sentence.startswith("that ") else None
+
+
+def _opening_number(passage: str, is_heading: bool) -> _Stated | None:
+    """The number that the passage opens with, if it does."""
+    sentence = SENTENCE_END.split(passage, maxsplit=1)[0]
+    terms = terms_in(sentence)
+    if not terms or sentence[: terms[0].start] not in ("", "minus ", "- "):
+        return None
+    if len(terms) > 1:
+        if are_rivals(sentence, terms[0], terms[1]):
+            return _Stated(None)
+        if is_heading and not _CLAUSE_END.search(sentence, terms[0].end, terms[1].start):
+            return _Stated(concluding_number(sentence))  # "Answer: 5 bags of 7 make 35"
+    return _Stated(terms[0].value)
+
+
+def _without_lead_in(passage: str) -> str:
+    passage = passage.lstrip(" ")
+    lead_in = _LEAD_IN.match(passage)
+    return with_leading_digits(passage[lead_in.end() if lead_in else 0 :].lstrip())
+
+
+def _spelled_alone(text: str) -> str:
+    """A reply of a few words may be a number in words. In a longer one, "one" is a pronoun."""
+    digits = with_leading_digits(text.strip())
+    return digits if len(digits.split()) <= 2 else ""
+
+
+def _without_list_markers(text: str) -> str:
+    text = "\n" + text
+    numbers = {int(number) for number in _LIST_MARKER.findall(text)}
+
+    def unless_answer(marker: "re.Match[str]") -> str:
+        number = int(marker[1])
+        opens_list = number == 1 and _DIGIT.search(text, marker.end()) is not None
+        return "\n" if opens_list or numbers & {number - 1, number + 1} else marker[0]
+
+    return _LIST_MARKER.sub(unless_answer, text) if numbers else text
