@@ -20,7 +20,8 @@ from evalplan.protocol.graders.unannounced import (
 
 _DEFAULT_LABELS = (tuple("ABCDE"), tuple("12345"))
 _LEAD_IN = re.compile(
-    r"(?:[\s:\"'(\[<#*•>=–—-]|\.\.\.|(?:the )?(?:option|choice|letter|number|label|answer)\b"
+    r"(?:[\s:\"'(\[<#*•>=—]|[-–](?!\d)|\.\.\.|"
+    r"(?:the )?(?:option|choice|letter|number|label|answer)\b"
     r"|(?:most likely|likely|probably|clearly|definitely|obviously|therefore|thus|indeed|actually"
     r"|still|either|both|simply|i think|i believe|it's|it is)\b,?){0,12}",
     re.IGNORECASE,
@@ -63,7 +64,7 @@ def read_label(reply: str, finder: LabelFinder) -> str | None:
         if mention is None:
             if cue.kind != "hashes" and _NO_LABEL.match(text[start : cue.end].strip(BOX_CLOSE)):
                 return None
-        elif _is_announced(text, cue, mention):
+        elif cue.kind != "hashes" or _fills_its_line(text, cue, mention):
             return _unless_withdrawn(text, cue, mention, finder)
     retractions = list(RETRACTION.finditer(text)) if finder.whole("no") is None else []
     corrected = retractions and unannounced_label("\n" + text[retractions[-1].end() :], finder)
@@ -78,10 +79,9 @@ def _after_lead_in(text: str, cue: Cue, finder: LabelFinder) -> int:
     return lead_in.end() if lead_in else start
 
 
-def _is_announced(text: str, cue: Cue, mention: Mention) -> bool:
-    if cue.kind == "hashes":  # not a heading such as "#### A. Granite"
-        return text[mention.end : cue.end].partition("\n")[0].strip(" .)") == ""
-    return not is_rejected(text, mention)
+def _fills_its_line(text: str, cue: Cue, mention: Mention) -> bool:
+    """Tells "#### A" from a heading such as "#### A. Granite"."""
+    return text[mention.end : cue.end].partition("\n")[0].strip(" .)") == ""
 
 
 def _unless_withdrawn(text: str, cue: Cue, mention: Mention, finder: LabelFinder) -> str | None:
@@ -90,7 +90,7 @@ def _unless_withdrawn(text: str, cue: Cue, mention: Mention, finder: LabelFinder
         if mention in hedged_mentions(text, mentions):
             return None
         later = [other for other in mentions if other.start >= mention.start]
-        if cue.kind != "box" and _opens_a_list(text, later):
+        if cue.kind != "box" and _opens_a_list(text, cue, later):
             return unannounced_label("\n" + text[cue.start :].lstrip(), finder)
     retraction = RETRACTION.search(text, mention.end) if finder.whole("no") is None else None
     if retraction:
@@ -100,14 +100,13 @@ def _unless_withdrawn(text: str, cue: Cue, mention: Mention, finder: LabelFinder
     return mention.label
 
 
-def _opens_a_list(text: str, mentions: list[Mention]) -> bool:
+def _opens_a_list(text: str, cue: Cue, mentions: list[Mention]) -> bool:
     """Whether "Answer:" heads a review of the options, of which this label is only the first."""
-    return (
-        len(mentions) > 1
-        and mentions[0] in listed_options(text, mentions)
-        and "\n" in text[mentions[0].end : mentions[1].start]
-        and not is_rejected(text, mentions[1])
-    )
+    listed = listed_options(text, mentions)
+    if not mentions or mentions[0] not in listed:
+        return False
+    on_its_own_line = "\n" in text[cue.start : mentions[0].start]
+    return on_its_own_line or (len(listed) > 2 and not is_rejected(text, mentions[1]))
 
 
 def _labels_for(reference: str, labels: Sequence[str] | None) -> tuple[str, ...]:

@@ -15,23 +15,25 @@ _SUBJECT = (
     r"|,? \(?(?:in|rounded to) [a-z ]{1,30}?[,)]?)?"
 )
 _SEPARATOR = r"[\"']? ?(?::-(?= )|[:=→—]|[-–](?= )|-> ?|=> ?|(?=\n))"
+_ONLY_A_SPACE = r"(?P<unseparated>)(?= [(\d][\d.,a-j]{0,20}\)?(?:\n|\Z))"
 _CUE = re.compile(
     rf"(?P<box>{BOX_OPEN})|(?P<hashes>####+)"
-    r"|(?P<noun>answer|ans|option|choice|result|solution|total|one|letter|statement|response)"
-    rf"(?:{_SUBJECT}{_ADVERB}(?:(?P<verb> {_VERB}|'s)(?: ?:)?|{_SEPARATOR})|(?= [(\d]))"
+    r"|(?P<noun>answer|ans|option|choice|result|solution|one|letter|statement|response)"
+    rf"(?:{_SUBJECT}{_ADVERB}(?:(?P<verb> {_VERB}|'s)(?: ?:)?|{_SEPARATOR})|{_ONLY_A_SPACE})"
     r"|答案[是为:]+"
-    r"|(?:i|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b:?(?P<pick>)"
+    r"|(?:i|we)(?:'d|'ll| would| will)? (?P<pick>choose|pick|select|go with)\b:?"
 )
 _CUE_START = re.compile(
-    rf"{BOX_OPEN}|####|ans|option|choice|result|solution|total|one|letter|statement|response"
+    rf"{BOX_OPEN}|####|ans|option|choice|result|solution|one|letter|statement|response"
     r"|答案|i[ ']|we[ ']"
 )
-# These nouns announce an answer only after such a word: "the result is" is also mid-way prose.
+# "The option is" announces nothing; "the correct option is" does.
 _DECISIVE = re.compile(r"\b(?:final|correct|corrected|right|best|my|appropriate|likely)[ _]\Z")
 _FINAL = re.compile(r"\bfinal[ _](?:\w+ )?\Z")
 _NOT_ITS_OWN = re.compile(
     r"(?:\b(?:wrong|incorrect|tempting|naive|mistaken|common|previous|another|other|no|their"
-    r"|his|her|intermediate|partial) |(?:\A|[.\n] ?)(?:if|had|suppose|unless|otherwise)\b[^.\n]*"
+    r"|his|her|intermediate|partial|(?:each|every|per|next|second)(?:[ -]\w+)?) "
+    r"|(?:\A|[.\n] ?)(?:if|had|suppose|unless|otherwise)\b[^.\n]*"
     r"(?P<supposed>)|\b(?:(?:some|many|you|one|people) (?:might|may|would|could)|not|n't) "
     r"(?:think|say|assume|guess|believe)(?: that)? the |\b(?:whether|if) the (?:\w+ )?)\Z"
 )
@@ -43,8 +45,9 @@ OR_ELSE = (
     r"(?: it's| it is| it could be| also)? "
 )
 RETRACTION = re.compile(
-    r"(?:[.!\n,;—] ?|\A ?|wait )(?:no[,.!] ?|no wait|oops|sorry,|correction\b|scratch that|i mean\b"
-    r"|i (?:forgot|missed|misread|miscounted|was wrong|made an? (?:mistake|error))"
+    r"(?:[.!\n,;—] ?|wait )(?:(?<!\b[a-j]\. )no[,.!] ?|no wait|oops|correction\b|scratch that"
+    r"|i meant?\b|i (?:forgot|missed|misread|miscounted|was wrong|made an? (?:mistake|error))"
+    r"(?![^.\n]{0,60}\b(?:earlier|previous|before|above))"
     r"|(?:but )?(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right|not correct)"
     r"|on (?:reflection|second thoughts?)|actually,? (?:no\b|it's|it is|it should|the total))",
     re.IGNORECASE,
@@ -94,11 +97,16 @@ def _kind(cue: "re.Match[str]", before: str) -> Kind | None:
         return "hashes"
     if before[-1:].isascii() and before[-1:].isalpha():
         return None
-    if cue["noun"] not in (None, "answer", "ans") and not _DECISIVE.search(before):
+    noun = cue["noun"]
+    names_an_option = noun not in (None, "answer", "ans", "result", "solution")
+    if names_an_option and not _DECISIVE.search(before):
+        return None
+    is_verb = cue["unseparated"] is not None and not before.endswith("\n")  # "she can answer 5"
+    if (noun in ("result", "solution") or is_verb) and not _FINAL.search(before):
         return None
     disowned = _NOT_ITS_OWN.search(before)
-    if disowned and (disowned["supposed"] is None or "would" in cue[0]):
+    if disowned and (disowned["supposed"] is None or "would" in cue[0] or cue["pick"]):
         return None
-    if cue["pick"] is not None:
+    if cue["pick"] or names_an_option:
         return "pick"
     return "sentence" if cue["verb"] else "heading"

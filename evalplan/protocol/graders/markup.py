@@ -15,11 +15,12 @@ _VARIANTS = {
     **dict(zip("İº⁄【】", "I°/[]", strict=True)),
     "。": ". ",
     **{
-        fraction: " " + unicodedata.normalize("NFKC", fraction).replace("⁄", "/")
+        fraction: unicodedata.normalize("NFKC", fraction).replace("⁄", "/")
         for fraction in "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
     },
 }
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_MIXED_NUMBER = re.compile(r"(\d)(?=[¼-¾⅐-⅞])")
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
 
 _BRACE = re.compile(r"\\(?:boxed|fbox|framebox) ?\{|\\[{}]|[{}]")
@@ -52,7 +53,8 @@ _LATEX = [
     (re.compile(r"\{,\}|,\\! ?"), ","),
     (re.compile(r"\\(?:begin|end)\{[a-z*]{1,20}\}|&(?= ?=)"), ""),
     (re.compile(r"\^ ?\{? ?\\circ\}?"), "°"),
-    (re.compile(rf"(\d?) ?\\[dtc]?frac ?{_ATOM} ?{_ATOM}"), r"\1 \2\3/\4\5"),
+    (re.compile(r"(\d)(?=\\[dtc]?frac)"), r"\1 "),
+    (re.compile(rf"\\[dtc]?frac ?{_ATOM} ?{_ATOM}"), r"\1\2/\3\4"),
     (re.compile(r"\\(?:text|mathrm|mbox|textrm) ?\{(?=[A-Za-z]{2})"), " "),
 ]
 _COMMAND = re.compile(r"\\([A-Za-z]+|.)")
@@ -60,6 +62,7 @@ _COMMAND = re.compile(r"\\([A-Za-z]+|.)")
 _ANSWER_TAG = re.compile(r"<(/?)(?:final_)?answer>|<\|(?:begin|(end))_of_box\|>", re.IGNORECASE)
 _CALCULATOR_OR_HTML = re.compile(r"<<[^<>\n]{0,200}>>|</?(?:b|i|u|p|em|strong|br|code) ?/?>")
 _MONEY_SCALE = re.compile(r"[$€£]([\d.,]{1,20})(K|M|B|m|bn)\b")
+_NATIONAL_DOLLAR = re.compile(r"(?:US|AU|CA|NZ|HK)\$")
 _SCALE_WORD = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _POWER = re.compile(r"\*\*(?<=\d\*\*)(?=\d)")
 _BOLD_NUMBER = re.compile(r"\*\*(?<![^\s(]\*\*)(?=-?[\d.])")
@@ -76,6 +79,7 @@ def plain_text(text: str) -> str:
     if "<" in text:
         text = _ANSWER_TAG.sub(lambda tag: BOX_CLOSE if tag[1] or tag[2] else BOX_OPEN, text)
         text = _CALCULATOR_OR_HTML.sub("", text)
+    text = _NATIONAL_DOLLAR.sub("$", text)
     text = _MONEY_SCALE.sub(lambda money: f"{money[1]} {_SCALE_WORD[money[2].lower()]}", text)
     for character in "$€£¥₹`":
         text = text.replace(character, "")
@@ -89,6 +93,7 @@ def plain_text(text: str) -> str:
 
 def _plain_characters(text: str) -> str:
     text = _SUPERSCRIPT.sub(lambda power: "^" + power[0].replace("⁻", "-"), text)
+    text = _MIXED_NUMBER.sub(r"\1 ", text)
     # One character at a time: normalising a run of combining marks takes quadratic time.
     return _NOT_ASCII.sub(
         lambda found: _VARIANTS.get(found[0], unicodedata.normalize("NFKC", found[0])), text

@@ -11,7 +11,7 @@ from evalplan.protocol.graders.markup import BOLD, plain_text
 _LABEL_GOES_ON = (
     r"(?:is|was|isn't|seems|looks|fits|matches|describes|explains|best|because|since|as|and|or"
     r"|but|for|given|due|which|with|not|instead|rather|based|here|then|though|although|only"
-    r"|would be|must be|should be|correctly)\b"
+    r"|would be|must be|should be|correctly|it|they|he|she|there|the|this|that)\b"
 )
 _WORD_FOLLOWS = re.compile(rf" (?!{_LABEL_GOES_ON})[a-z\d]| ?[%°]")
 _ALSO_WORDS = {"a", "i", "no", "none", "both", "neither", "other", "true", "false"}
@@ -40,7 +40,7 @@ class LabelFinder:
         self.pattern = re.compile(
             # Not inside a word, a contraction, "e.g.", "B-cell", "1.5", "1,000" or "1/2".
             rf"(?=(?:{any_label}))(?<![A-Za-z\d_À-ɏ])(?<![a-z]')(?<!\d[.,/])(?<!\b[a-z]\.)"
-            rf"(?<!\w-)(?:{any_label})"
+            rf"(?<!\w-)(?!(?<=-)\d)(?:{any_label})"
             r"(?![A-Za-z\d_À-ɏ]|'[a-z]|\.[a-z]\.|-[a-z]{2}|(?<=\d)[.,/:-]\d)",
             re.IGNORECASE if self._ignores_case else 0,
         )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 
 from evalplan.protocol.graders.cues import (
     ANY_CUE,
@@ -22,7 +23,7 @@ from evalplan.protocol.graders.result import UNPARSED, Grade
 from evalplan.protocol.graders.terms import are_rivals, terms_in
 
 _DIGIT = re.compile(r"\d")
-_LIST_MARKER = re.compile(rf"\n[ #]{{0,8}}{BOLD}?(\d{{1,2}})[.)](?: (?=\S)|\s*\Z)")
+_LIST_MARKER = re.compile(rf"\n[ #]{{0,8}}{BOLD}?(\d{{1,2}})[.)] (?=\S)")
 _LEAD_IN = re.compile(
     r"(?:[\s:\"'(\[≈~=>]|(?<=\n)[-*•] |\.\.\.|[a-z] ?=|(?:about|approximately|approx\.|around"
     r"|roughly|exactly|just|only|simply|therefore|thus|indeed|clearly|probably|likely|actually"
@@ -32,10 +33,12 @@ _LEAD_IN = re.compile(
 _REFUSAL = re.compile(
     r"(?:(?:it |this |i |there )?(?:is )?(?:cannot|can't|can not|unknown|unclear|undefined"
     r"|impossible|insufficient|indeterminate|not (?:enough|possible|known|determin)|don't know"
-    r"|do not know|no (?:solution|answer))|none\b|n/a|infinit|[√π∞ƒ±<≤≥])",
+    r"|do not know|no (?:solution|answer))|none\b|n/a|infinit|[√π∞ƒ±<≤≥](?![^\n]*=))",
     re.IGNORECASE,
 )
 _TITLE = re.compile(r"\d{1,2}(?:\.\d)?(?:[.):] ?[A-Za-z]| [A-Z][a-z]+ [A-Za-z]|(?:st|nd|rd|th) )")
+_STEP = re.compile(r"=|\b(?:is|are|was|were|has|have|costs?|makes?|needs?|takes?)\b")
+_EXPLANATION = re.compile(r"explanation|reasoning|steps|working|here|this is because", re.I)
 _CLAUSE_END = re.compile(r", |[;(—]| - ")
 _SECOND_BOX = re.compile(
     rf"{BOX_OPEN}([^{BOX_OPEN}{BOX_CLOSE}]*){BOX_CLOSE}(?:(?: \w+)?{OR_ELSE}|, | and | to )\Z",
@@ -81,13 +84,16 @@ def _in_box(text: str, cue: Cue) -> _Stated | None:
     if content.lower() in ("", "answer", "...", "your answer", "number"):  # an echoed instruction
         return None
     value = _boxed_value(content)
-    earlier = _SECOND_BOX.search(text[max(0, cue.at - 200) : cue.at])
+    before = text[max(0, cue.at - 200) : cue.at]
+    earlier = _SECOND_BOX.search(before)
     if earlier and _boxed_value(earlier[1].strip()) != value:
         return _Stated(None)
     after = text.index(BOX_CLOSE, cue.start) + 1
-    if _ALTERNATIVE_FOLLOWS.match(text, after):
-        stated = _opening_number(content + text[after : cue.end], is_heading=False)
-        return stated or _Stated(None)
+    if _ALTERNATIVE_FOLLOWS.match(text, after) or _ANSWER_BEFORE_OR.search(before):
+        sentence = SENTENCE_END.split(before)[-1] + content + text[after : cue.end]
+        sentence = SENTENCE_END.split(sentence, maxsplit=1)[0].replace(BOX_CLOSE, "")
+        if any(are_rivals(sentence, *pair) for pair in pairwise(terms_in(sentence))):
+            return _Stated(None)
     return _Stated(value)
 
 
@@ -109,8 +115,8 @@ def _after_cue(text: str, cue: Cue) -> _Stated | None:
         return _Stated(None)
     sentence = SENTENCE_END.split(passage, maxsplit=1)[0]
     is_heading = cue.kind == "heading"
-    if is_heading and not cue.is_final and "=" in sentence and "=" in passage[len(sentence) :]:
-        return _Stated(concluding_number(passage))  # "Answer:" opens the working
+    if is_heading and not cue.is_final and _is_working(sentence, passage[len(sentence) :]):
+        return _Stated(concluding_number(passage))
     stated = _opening_number(passage, is_heading)
     if stated is not None or not _DIGIT.search(passage):
         return stated
@@ -121,11 +127,16 @@ def _after_cue(text: str, cue: Cue) -> _Stated | None:
     return _Stated(concluding_number(sentence)) if sentence.startswith("that ") else None
 
 
+def _is_working(sentence: str, rest: str) -> bool:
+    """Whether "Answer:" heads a solution, of which this sentence is only the first step."""
+    return bool(_STEP.search(sentence)) and "=" in rest and not _EXPLANATION.match(rest.lstrip())
+
+
 def _opening_number(passage: str, is_heading: bool) -> _Stated | None:
     """The number that the passage opens with, if it does."""
     sentence = SENTENCE_END.split(passage, maxsplit=1)[0]
     terms = terms_in(sentence)
-    if not terms or sentence[: terms[0].start] not in ("", "minus ", "- "):
+    if not terms or sentence[: terms[0].start].strip("√ƒ(") not in ("", "minus "):
         return None
     if len(terms) > 1:
         if are_rivals(sentence, terms[0], terms[1]):

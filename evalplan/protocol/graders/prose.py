@@ -6,17 +6,20 @@ from itertools import pairwise
 
 from evalplan.protocol.graders.terms import Term, are_rivals, restates, terms_in
 
-SENTENCE_END = re.compile(r"\n(?! ?=)|[.!?](?<!\bapprox\.)(?<!\b[a-z]\.[a-z]\.) (?!\(?[oO]r\b)")
+SENTENCE_END = re.compile(
+    r"\n(?! ?=)| (?<=[.!?] )(?<!approx\. )(?<!\b[a-z]\.[a-z]\. )(?!\(?[oO]r\b)"
+)
 _DIGIT = re.compile(r"\d")
 _AFTERTHOUGHT = re.compile(
     r"[\W]{0,6}(?:(?:to |let's |let me |we can |as a |quick |sanity )?(?:double-)?"
     r"(?:check|verify|verification)|note|confidence|let me know|i hope|hope (?:this|that))\b",
     re.IGNORECASE,
 )
+_QUESTION = re.compile(r"(?:How|What) [^?]*\?")
 _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence)\b", re.IGNORECASE)
 
 _DENIED = re.compile(
-    r"(?:\b(?:not|never|than|instead of)|n't|[≠<>≤≥](?<![-=]>))"
+    r"(?:\b(?:not|cannot|never|than|instead of)|n't|[≠<>≤≥](?<![-=]>))"
     r"(?: be| equal| equal to| exactly| just)? ?\Z",
     re.IGNORECASE,
 )
@@ -29,18 +32,19 @@ _SETTING = re.compile(
     re.IGNORECASE,
 )
 _COUNTED_NOUN = re.compile(r" (?!each|dollars|cents|per|in|a|an|and|total|more)[a-z]|-[a-z]")
-_LABEL_BEFORE = re.compile(r"\b(?:out of|(?:on|by|in|of|after) (?:day|week|month|year)) \Z")
+_LABEL_BEFORE = re.compile(r"\b(?:out of|(?:on|by|in|of|after) (?i:day|week|month|year|grade)) \Z")
 _YEAR = re.compile(r"\b(?:in|by|since) (?:19|20)\d\d\Z")
-_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b")
-_NEW_CLAUSE = re.compile(r"[;:]|\b(?:so|and|but|then|therefore|thus|hence|is|are)\b")
-_REASON = re.compile(r"\b(?:because|since|given that|assuming|if)\b")
+_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b(?! place| position)")
+_NEW_CLAUSE = re.compile(r"[;:]|\b(?:so|and|but|then|therefore|thus|hence|which|it|s?he|they)\b")
+_PURPOSE = re.compile(r"\b(?:takes?|took|needs?|costs?)\b.{0,60}\d.{0,40} to [a-z]+ \Z")
+_REASON = re.compile(r"(?<!and )(?<!but )\b(?:because|since|given that|assuming|depending|if)\b")
 
 
 def concluding_number(text: str) -> Fraction | None:
     """Read the last sentence that has a number, passing over checks and notes."""
     afterthought = None
     for sentence in reversed(SENTENCE_END.split(text)):
-        if not _DIGIT.search(sentence):
+        if not _DIGIT.search(sentence) or _QUESTION.fullmatch(sentence):
             continue
         if _AFTERTHOUGHT.match(sentence) and not _CONCLUSION.search(sentence):
             afterthought = afterthought or sentence
@@ -82,16 +86,16 @@ def _last_in_focus(sentence: str, terms: list[Term]) -> int:
 
 def _before_remarks(sentence: str, terms: list[Term]) -> int:
     last, depth, in_reason = 0, 0, False
+    opens_with_reason = sentence.startswith(("Since ", "Because ", "If ", "As "))
     for index in range(1, len(terms)):
         gap = sentence[terms[index - 1].start : terms[index].start]
         depth = max(0, depth + gap.count("(") - gap.count(")"))
-        in_reason = (in_reason or bool(_REASON.search(gap))) and not _CONCLUSION.search(gap)
-        if terms[index].is_equation:
-            bracketed = depth > 0 and not sentence.endswith("(", 0, terms[index].start)
-            bracketed |= depth > 0 and sentence.startswith(")", terms[index].end)
-        else:
-            bracketed = depth > 0
-        if not bracketed and not in_reason:
+        in_reason = (in_reason or bool(_REASON.search(gap))) and not (
+            _CONCLUSION.search(gap) or ": " in gap or (opens_with_reason and ", " in gap)
+        )
+        inside = sentence[terms[index].start : terms[index].end]
+        # The bracket of "(3 + 4) * 2" closes within the term, so it is no remark.
+        if depth + inside.count("(") <= inside.count(")") and not in_reason:
             last = index
     return last
 
@@ -102,6 +106,7 @@ def _is_setting(sentence: str, term: Term) -> bool:
     before = _before(sentence, term)
     return bool(
         _ORDINAL.match(sentence, term.end)
+        or _PURPOSE.search(sentence, max(0, term.start - 120), term.start)
         or _LABEL_BEFORE.search(before)
         or _YEAR.search(before + sentence[term.start : term.end])
         or (_SETTING.search(before) and _COUNTED_NOUN.match(sentence, term.end))

@@ -21,6 +21,9 @@ _NEW_QUESTION = re.compile(
     r"|<(?:\|(?:im_end|im_start|endoftext|eot_id|end|user)\||/s|end_of_turn)>"
 )
 _NEW_QUESTION_HINT = re.compile(r"q[ \d:\n]|question|problem|exercise|user|human|inst|<")
+_UNLABELLED_QUESTION = re.compile(
+    r"#### ?-?[\d.,]{1,40}(?=\n\s{0,8}(?!Wait|But|Hmm|Let)[^\n?]{0,600}\?\n)"
+)
 _QUESTION = re.compile(r"\s*[^\n?]*\?")
 _PREAMBLE = re.compile(
     r"(?:\A|[.!\n] ?)(?:let's|let us|let me|here is|here's|i will|i'll|we will)[^.\n]{0,120}\.?\Z"
@@ -51,6 +54,8 @@ def own_turn(text: str, states_answer: "re.Pattern[str]", may_answer: "re.Patter
     A "Question:" that comes before any answer only repeats the question that was asked.
     `states_answer` finds an answer beyond doubt, `may_answer` anything that could be one.
     """
+    if "####" in text and (answered := _UNLABELLED_QUESTION.search(text)):
+        text = text[: answered.end()]
     if not _NEW_QUESTION_HINT.search(text.lower()):
         return text
     turn = text
@@ -67,7 +72,10 @@ def _turns(text: str) -> Iterator[str]:
     start = 0
     for marker in _NEW_QUESTION.finditer(text):
         keeps_first_character = marker[0][0] not in "<\n"
-        yield _after_question(text[start : marker.start() + keeps_first_character], start > 0)
+        turn = text[start : marker.start() + keeps_first_character]
+        only_sets_the_problem = start > 0 and "?" not in turn and "\n" not in turn.strip()
+        if not only_sets_the_problem:
+            yield _after_question(turn, start > 0)
         start = marker.end()
     yield _after_question(text[start:], start > 0)
 

@@ -19,18 +19,25 @@ _EQUALS = re.compile(
 )
 _YIELDS = re.compile(rf"{_UNIT},? (?:which |that )?(?:is|gives|makes|leaves|or) ")
 # An operand or a factor of something that is not a number, as in "x + 5", "2√3" and "3π".
-_SYMBOL_BEFORE = re.compile(r"(?:[√ƒ±^]\(?|[A-Za-z)] ?[+×÷] ?|\b[xyzn] ?[-*/] ?)\Z")
+_SYMBOL_BEFORE = re.compile(
+    r"(?:[√ƒ±^]\(?|(?:sqrt|log|ln|sin|cos|tan|exp) ?\(|[A-Za-z)] ?[+×÷] ?|\b[xyzn] ?[-*/] ?)\Z"
+)
 _SYMBOL_AFTER = re.compile(
-    r" ?[√πƒ^]|[xyzni]\b| ?(?:pi|sqrt|squared|cubed)\b|/[πa-z]\b(?<![hsmlg])| ?[+×÷] ?[a-zπ√(]"
+    r"[ .]?[√πƒ^]|[xyzni]\b| ?(?:pi|sqrt|squared|cubed)\b|/[πa-z]\b(?<![hsmlg])| ?[+×÷] ?[a-zπ√(]"
     r"| ?[-*] ?[xyzn]\b| ?[-+*×÷/=] ?\Z"
 )
-_MINUS_BEFORE = re.compile(r"(?:(?:\A|\b(?:is|be|to|at|of) |[:=] ?)minus |= ?- )\Z")
+_MINUS_BEFORE = re.compile(
+    r"(?:(?:\A|\b(?:is|be|to|at|of|gets?|gives|was|reaches) |[:=] ?)minus |= ?- )\Z"
+)
 
 _ALTERNATIVE = re.compile(
-    rf"(?P<unit>{_UNIT}){BOX_CLOSE}?{OR_ELSE}{BOX_OPEN}?"
-    rf"|[%°]?{BOX_CLOSE}?(?:, ?|; | to | and | & | ?[—~] ?| ){BOX_OPEN}?",
+    rf"{_UNIT}{BOX_CLOSE}?{OR_ELSE}{BOX_OPEN}?"
+    rf"|[%°]?{BOX_CLOSE}?(?:(?P<comma>, )|(?P<also> and )|[,&]|; | to | & | ?[—~] ?| )"
+    rf"{BOX_OPEN}?",
     re.IGNORECASE,
 )
+_ANY_WORD = re.compile(r"%? (?!or\b|and\b)[a-z]")
+_VERB = re.compile(r"(?: [a-z]+)? (?:is|are|was|were|remains?)\b")
 _COMPOUND = re.compile(
     r" ?(?:hours?|hrs?|h|minutes?|feet|foot|ft|dollars?|pounds?|lbs?|years?),?(?: and)? "
     r"[\d.]+ ?(?:minutes?|mins?|seconds?|inch|inches|in|cents?|ounces?|oz|months?)\b"
@@ -77,7 +84,11 @@ def are_rivals(text: str, first: Term, second: Term) -> bool:
     if second.start - first.end > _MAX_GAP or second.is_equation:
         return False
     joint = _ALTERNATIVE.fullmatch(text, first.end, second.start)
-    return joint is not None and not restates(text, first, second)
+    if joint is None or restates(text, first, second):
+        return False
+    # "Of the 20, 18 passed" and "18 and 2 are left" start a new clause.
+    new_clause = _ANY_WORD if joint["comma"] else _VERB if joint["also"] else None
+    return new_clause is None or not new_clause.match(text, second.end)
 
 
 def restates(text: str, first: Term, second: Term) -> bool:
@@ -87,8 +98,10 @@ def restates(text: str, first: Term, second: Term) -> bool:
     if first.value == second.value:
         return True
     percents = text.startswith("%", first.end), text.startswith("%", second.end)
-    if percents[0] != percents[1]:
-        return first.value * 100 ** percents[1] == second.value * 100 ** percents[0]
+    if percents == (True, False):
+        return first.value == 100 * second.value
+    if percents == (False, True):
+        return second.value == 100 * first.value
     units = [_MEASURE.match(text, term.end) for term in (first, second)]
     return all(units) and len({unit[1] for unit in units if unit}) == 2
 

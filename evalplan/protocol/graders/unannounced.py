@@ -1,7 +1,7 @@
 """The label that a reply settles on, when no cue announces it."""
 
 import re
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from evalplan.protocol.graders.cues import OR_ELSE
 from evalplan.protocol.graders.markup import BOX_CLOSE, BOX_OPEN
@@ -10,12 +10,12 @@ from evalplan.protocol.graders.mentions import LabelFinder, Mention
 _NAMED = r"(?:(?:option|choice|answer|letter) )?[(\[]?"
 _OPTION_TEXT = r"[)\]]?(?: \([^()\n]{1,60}\))?"
 _REJECTED_BEFORE = re.compile(
-    r"(?:\b(?:not|never|nor|neither|than|except|unlike|instead of|rul(?:e|es|ed|ing) out"
+    r"(?:\b(?:not|cannot|never|nor|neither|than|except|unlike|instead of|rul(?:e|es|ed|ing) out"
     rf"|eliminat(?:e|es|ed|ing)|exclud(?:e|es|ed|ing))|n't)(?: be| choose| pick)? {_NAMED}\Z",
     re.IGNORECASE,
 )
 _REJECTED_AFTER = re.compile(
-    rf"{_OPTION_TEXT}(?:,? (?:and |or )?\(?\w\)?(?!\w)){{0,8}}"
+    rf"{_OPTION_TEXT}(?:(?:,? (?:and |or )?\(?\w\)?(?!\w)){{1,8}}(?= are| can be))?"
     r"(?: (?:is|are|was|seems|would be)(?: also| both| all| clearly)?"
     r" (?:not|wrong|incorrect|false|out|ruled out|unlikely|a distractor)"
     r"| (?:isn't|aren't|can't|cannot|does not|doesn't|do not|don't|fails?|can be (?:ruled|elimin))"
@@ -35,7 +35,7 @@ _LISTED = re.compile(r"[)\].:] |[)\].]? ?\n| [-–—] ")
 _POINTED_AT = re.compile(r"(?:\b(?:option|choice|letter) [(\[]?|(?<!\w)[(\[])\Z", re.IGNORECASE)
 _CONCLUDED = re.compile(
     r"(?:\b(?:is|it's|be|so|therefore|thus|hence|choose|pick|select|say|with|leaves|leaving"
-    rf"|definitely|probably|either),?|[:→.!?]) {_NAMED}[\"']?\Z",
+    rf"|definitely|probably|either|but),?|[:→.!?]) {_NAMED}[\"']?\Z",
     re.IGNORECASE,
 )
 _CONCLUDED_BY_WORD = re.compile(rf"\b(?:is|be|not|or|and) {_NAMED}\Z", re.IGNORECASE)
@@ -70,6 +70,7 @@ def unannounced_label(text: str, finder: LabelFinder) -> str | None:
             -1:
         ],
         [m for m in offered if _is_marked(text, m)],
+        [m for m in offered if m.start == first_word and len(mentions) == 1],
     ):
         if candidates:
             is_single = len({m.label for m in candidates}) == 1 and hedged.isdisjoint(candidates)
@@ -110,12 +111,13 @@ def listed_options(text: str, mentions: list[Mention]) -> set[Mention]:
         if _LISTED.match(text, mention.end)
         and not _CONCLUDED_BY_WORD.search(_before(text, mention))
     ]
-    for first, second in pairwise(entries):
-        if (first.rank == 0 or first in listed) and second.rank == first.rank + 1:
-            listed |= {first, second}
+    for _, numbered in groupby(enumerate(entries), key=lambda entry: entry[1].rank - entry[0]):
+        run = [mention for _, mention in numbered]
+        if len(run) >= (2 if run[0].rank == 0 else 3):
+            listed.update(run)
     if listed:  # the last entry may end the reply
         last = max(listed, key=lambda mention: mention.start)
-        listed |= {m for m in mentions if m.rank == last.rank + 1 and m.start <= last.end + 3}
+        listed |= {m for m in mentions if m.rank == last.rank + 1 and 0 < m.start - last.end <= 3}
     return listed
 
 
