@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from evalplan.errors import InputError
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Interval = tuple[float, float]
 
 # Scores lie in [0, 1], where sums and differences err by about 1e-16.
 FLOAT_NOISE = 1e-12
@@ -36,12 +38,12 @@ def item_differences(scores_a: ArrayLike, scores_b: ArrayLike) -> Floats:
     return differences
 
 
-def exact_mean(values: Floats) -> float:
-    """The mean, and exactly zero for a tie that floats would miss."""
+def exact_mean(values: Floats, span: float = 1.0) -> float:
+    """The mean, and exactly zero for a tie that floats would miss in scores `span` wide."""
     mean = math.fsum(values.tolist()) / len(values)
-    return 0.0 if abs(mean) < FLOAT_NOISE else mean
+    return 0.0 if abs(mean) < FLOAT_NOISE * span else mean
 
 
-def exact_variance(values: Floats) -> float:
+def exact_variance(values: Floats, span: float = 1.0) -> float:
     """The variance (ddof=1), and exactly zero for values that differ only by float noise."""
-    return 0.0 if np.ptp(values) < FLOAT_NOISE else float(values.var(ddof=1))
+    return 0.0 if np.ptp(values) < FLOAT_NOISE * span else float(values.var(ddof=1))

@@ -7,7 +7,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 from scipy import special
 
-from evalplan.analysis.arrays import exact_mean, exact_variance, item_differences
+from evalplan.analysis.arrays import Floats, Interval, exact_mean, exact_variance, item_differences
 
 
 @dataclass(frozen=True)
@@ -25,26 +25,38 @@ def paired_test(scores_a: ArrayLike, scores_b: ArrayLike, alpha: float = 0.05) -
 
     Where every item shows the same difference, t is undefined, and the exact sign test is used.
     """
-    differences = item_differences(scores_a, scores_b)
-    items, gap, variance = len(differences), exact_mean(differences), exact_variance(differences)
+    return difference_test(item_differences(scores_a, scores_b), alpha)
+
+
+def difference_test(differences: Floats, alpha: float = 0.05, span: float = 1.0) -> PairedTest:
+    """`paired_test` on the differences of scores whose scale is `span` wide."""
+    items = len(differences)
+    gap, variance = exact_mean(differences, span), exact_variance(differences, span)
     if variance == 0:
-        return _constant_difference(gap, items, alpha)
-    return t_test(gap, math.sqrt(variance / items), items, alpha)
+        return constant_difference_test(gap, items, alpha, span)
+    return t_test(gap, math.sqrt(variance / items), items, alpha, span)
 
 
-def t_test(gap: float, standard_error: float, items: int, alpha: float = 0.05) -> PairedTest:
+def t_test(
+    gap: float, standard_error: float, items: int, alpha: float = 0.05, span: float = 1.0
+) -> PairedTest:
     """The paired t-test from its summary figures."""
     degrees = items - 1
     half_width = -float(special.stdtrit(degrees, alpha / 2)) * standard_error
     p_value = 2 * float(special.stdtr(degrees, -abs(gap) / standard_error))
-    interval = (max(gap - half_width, -1.0), min(gap + half_width, 1.0))
+    interval = (max(gap - half_width, -span), min(gap + half_width, span))
     return PairedTest(items, gap, standard_error, interval, p_value, "paired-t")
 
 
-def _constant_difference(gap: float, items: int, alpha: float) -> PairedTest:
-    # At most this share of all items differs otherwise (Clopper–Pearson for 0 of n), and those
-    # could differ by as much as a whole point in either direction.
+def constant_interval(value: float, items: int, alpha: float, bounds: Interval) -> Interval:
+    """The interval for a mean when every item showed the same value."""
+    # At most this share of all items has another value (Clopper–Pearson for 0 of n), and those
+    # could lie at either bound.
     unseen = 1 - (alpha / 2) ** (1 / items)
-    interval = (gap - unseen * (1 + gap), gap + unseen * (1 - gap))
+    return value - unseen * (value - bounds[0]), value + unseen * (bounds[1] - value)
+
+
+def constant_difference_test(gap: float, items: int, alpha: float, span: float) -> PairedTest:
+    interval = constant_interval(gap, items, alpha, (-span, span))
     p_value = 1.0 if gap == 0 else 2 * 0.5**items
     return PairedTest(items, gap, 0.0, interval, p_value, "sign")

@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_left
 
-from scipy import optimize, special, stats
+import scipy  # `stats` and `optimize` take a second to import, and load on first use
+from scipy import special
 
 from evalplan.errors import InputError
 
@@ -27,6 +28,16 @@ def z_detectable_gap(items: int, variance: float, alpha: float, power: float) ->
     return math.sqrt(power_constant(alpha, power) * variance / items)
 
 
+def resolution(gap: float, standard_error: float, alpha: float, power: float) -> float:
+    """q = N/N*, the items at hand over the K·V/gap² that this gap needs (Kotawala 2026)."""
+    return (gap / standard_error) ** 2 / power_constant(alpha, power)
+
+
+def design_effect(cluster_size: float, icc: float) -> float:
+    """How many clustered items are worth one independent item."""
+    return 1 + (cluster_size - 1) * icc
+
+
 def t_power(effect: float, items: int, alpha: float) -> float:
     """The chance that a paired t-test is significant in the true direction (noncentral t).
 
@@ -34,7 +45,7 @@ def t_power(effect: float, items: int, alpha: float) -> float:
     """
     degrees = items - 1
     critical = -special.stdtrit(degrees, alpha / 2)
-    return float(stats.nct.sf(critical, degrees, abs(effect) * math.sqrt(items)))
+    return float(scipy.stats.nct.sf(critical, degrees, abs(effect) * math.sqrt(items)))
 
 
 def t_items(gap: float, variance: float, alpha: float, power: float) -> int:
@@ -55,5 +66,7 @@ def t_detectable_gap(items: int, variance: float, alpha: float, power: float) ->
     enough = z_detectable_gap(items, 1.0, alpha, power)
     while t_power(enough, items, alpha) < power:
         enough *= 2
-    effect = optimize.brentq(lambda e: t_power(e, items, alpha) - power, 0.0, enough, xtol=1e-14)
+    effect = scipy.optimize.brentq(
+        lambda e: t_power(e, items, alpha) - power, 0.0, enough, xtol=1e-14
+    )
     return effect * math.sqrt(variance)

@@ -8,6 +8,8 @@ from scipy import special
 
 from evalplan.analysis.arrays import (
     FLOAT_NOISE,
+    Floats,
+    Integers,
     exact_mean,
     exact_variance,
     item_differences,
@@ -25,7 +27,8 @@ class VarianceSplit:
     """var(d), with ddof=1."""
     decoding_variance: float | None
     """W = meanᵢ(s²_A,i + s²_B,i). None with one sample an item, which cannot show it."""
-    samples: int
+    samples: float
+    """k. Where it varies, the k that leaves as much decoding variance in var(d)."""
 
     @property
     def unclipped_item_variance(self) -> float:
@@ -37,7 +40,7 @@ class VarianceSplit:
         unclipped = self.unclipped_item_variance
         return unclipped if unclipped > FLOAT_NOISE else 0.0
 
-    def variance_at(self, samples: int) -> float:
+    def variance_at(self, samples: float) -> float:
         """V(k) = floored item variance + W/k."""
         return self.item_variance + (self.decoding_variance or 0.0) / samples
 
@@ -65,6 +68,29 @@ def split_variance(scores_a: ArrayLike, scores_b: ArrayLike) -> VarianceSplit:
         within = float(np.mean(a.var(axis=1, ddof=1) + b.var(axis=1, ddof=1)))
         decoding = within if within > FLOAT_NOISE**2 else 0.0
     return VarianceSplit(exact_mean(differences), exact_variance(differences), decoding, samples)
+
+
+def decoding_variance(variances: Floats, samples: Integers) -> tuple[float, float] | None:
+    """One model's mean s², and the mean s²/k that it leaves in an item mean.
+
+    Items with a single sample take the others' mean s². None if no item has two samples.
+    """
+    repeated = samples > 1
+    if not repeated.any():
+        return None
+    within = float(variances[repeated].mean())
+    return within, float(np.mean(np.where(repeated, variances, within) / samples))
+
+
+def split_uneven_variance(
+    differences: Floats, decoding: list[tuple[float, float]], span: float = 1.0
+) -> VarianceSplit:
+    """The split where k differs by model or item, from each model's `decoding_variance`."""
+    within, remaining = (sum(part) for part in zip(*decoding, strict=True))
+    gap, observed = exact_mean(differences, span), exact_variance(differences, span)
+    if within <= (FLOAT_NOISE * span) ** 2:
+        return VarianceSplit(gap, observed, 0.0, 1)
+    return VarianceSplit(gap, observed, within, within / remaining)
 
 
 def variance_upper_bound(scores_a: ArrayLike, scores_b: ArrayLike, confidence: float) -> float:

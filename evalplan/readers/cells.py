@@ -1,0 +1,133 @@
+"""Columns of cells as people type them, turned into names and numbers.
+
+Each distinct cell is looked at once, so that millions of rows cost little.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evalplan.analysis.arrays import Floats, Integers
+from evalplan.errors import InputError
+
+Locate = Callable[[int], str]
+"""From a row's position to its file and row number, for a message."""
+Cells = NDArray[Any] | Sequence[Any]
+
+_WORDS = {
+    **dict.fromkeys(["true", "yes", "correct", "pass", "passed"], 1.0),
+    **dict.fromkeys(["false", "no", "incorrect", "fail", "failed"], 0.0),
+    **dict.fromkeys(["", "-", "–", "—", "na", "n/a", "#n/a", "<na>"], math.nan),
+    **dict.fromkeys(["nan", "none", "null"], math.nan),
+}
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0")
+_DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of names, each row's as its place in `names`. A blank cell is the empty name."""
+
+    codes: Integers
+    names: list[str]
+
+    def at(self, row: int) -> str:
+        return self.names[int(self.codes[row])]
+
+    def first_row(self, name: str) -> int:
+        return int(np.argmax(self.codes == self.names.index(name)))
+
+
+def clean_name(cell: Any) -> str:
+    if cell is None or (not isinstance(cell, str) and pd.isna(cell) is True):
+        return ""
+    return unicodedata.normalize("NFC", str(cell).strip())
+
+
+def clean_id(cell: Any) -> str:
+    """7, "7" and 7.0, which a column with a gap in it becomes, are one id."""
+    name = clean_name(cell)
+    return whole[1] if (whole := _WHOLE_FLOAT.fullmatch(name)) else name
+
+
+def parse_labels(cells: Cells, clean: Callable[[Any], str] = clean_id) -> Labels:
+    codes, distinct = _distinct(cells)
+    places: dict[str, int] = {}
+    merged = [places.setdefault(clean(cell), len(places)) for cell in distinct]
+    return Labels(np.array(merged, dtype=np.int64)[codes], list(places))
+
+
+def parse_numbers(cells: Cells, column: str, locate: Locate) -> Floats:
+    """Finite numbers, and NaN for a missing one."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        numbers = cells.astype(np.float64)
+    else:
+        numbers = _parse_mixed(cells, column, locate)
+    # Squares of anything larger would overflow.
+    if (huge := np.abs(numbers) > 1e100).any():
+        row = int(huge.argmax())
+        raise InputError(
+            f"{locate(row)}: {column} is {numbers[row]}, which cannot be averaged. "
+            "Correct it, or leave it empty."
+        )
+    return numbers
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Whether any cell is a score, which tells a model's column from one of questions."""
+    return any(
+        (number := _number(clean_name(cell))) is not None and not math.isnan(number)
+        for cell in _distinct(cells)[1]
+    )
+
+
+def _distinct(cells: Cells) -> tuple[Integers, NDArray[Any]]:
+    array = cells if isinstance(cells, np.ndarray) else np.fromiter(cells, dtype=object)
+    try:
+        codes, distinct = pd.factorize(array, use_na_sentinel=False)
+    except TypeError:  # A list or an object in a cell.
+        return _distinct([clean_name(cell) for cell in array])
+    return codes, distinct
+
+
+def _parse_mixed(cells: Cells, column: str, locate: Locate) -> Floats:
+    codes, distinct = _distinct(cells)
+    numbers = np.array(pd.to_numeric(distinct.astype(object), errors="coerce"), dtype=np.float64)
+
+    def refuse(place: int, fault: str) -> InputError:
+        row, cell = int(np.argmax(codes == place)), clean_name(distinct[place])
+        return InputError(f"{locate(row)}: {column} is {cell[:60]!r}, which {fault}.")
+
+    commas = []
+    for place in np.flatnonzero(np.isnan(numbers)).tolist():
+        text = clean_name(distinct[place])
+        if (number := _number(text)) is None:
+            raise refuse(place, "is not a number or True/False. Correct it, or leave it empty")
+        numbers[place] = number
+        if "," in text:
+            commas.append(text)
+    if commas:
+        # 0,5 shows that commas are decimal, and then it is 1.234 that may be a thousand.
+        doubtful = "," if all(map(_MAYBE_THOUSANDS.fullmatch, commas)) else "."
+        for place, text in enumerate(map(clean_name, distinct)):
+            if doubtful in text and _MAYBE_THOUSANDS.fullmatch(text):
+                raise refuse(place, "could be a decimal or thousands. Write all as 1.5 or 1500")
+    return numbers[codes]
+
+
+def _number(text: str) -> float | None:
+    text = text.casefold().replace("−", "-")
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text.removesuffix("%").rstrip()
+    if len(digits) > 400 or not _DECIMAL.fullmatch(digits):
+        return None
+    return float(digits.replace(",", ".")) / (100 if text.endswith("%") else 1)

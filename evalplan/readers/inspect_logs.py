@@ -1,0 +1,121 @@
+"""Inspect logs, read by Inspect's own reader. An epoch is a sample."""
+
+from pathlib import Path
+from typing import Any
+
+from evalplan.errors import InputError
+from evalplan.extras import require
+from evalplan.readers.cells import clean_id
+from evalplan.readers.choices import Selection
+from evalplan.readers.files import check_size
+from evalplan.readers.runs import Answer, Run, join_runs
+from evalplan.readers.score_table import Provenance, ScoreTable
+from evalplan.records import digest_values
+
+HASH_KIND = "inspect"
+# Correct, partial, incorrect and no answer, valued as in Inspect's own accuracy.
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_UNFINISHED = {"cancelled": "was cancelled", "error": "failed", "started": "has not finished"}
+_TRANSCRIPT = {"messages", "events", "store", "attachments"}
+_HEAD_BYTES = 4096
+
+
+def is_log(head: bytes) -> bool:
+    """Whether the start of a JSON file is that of an Inspect log."""
+    head = head[:_HEAD_BYTES]
+    return b'"eval"' in head and b'"task' in head
+
+
+def log_files(folder: Path) -> list[Path]:
+    found = list(folder.rglob("*.eval"))
+    for path in folder.rglob("*.json"):
+        with path.open("rb") as file:
+            # An eval set's logs.json repeats the headers of the logs beside it.
+            if path.name != "logs.json" and is_log(file.read(_HEAD_BYTES)):
+                found.append(path)
+    return sorted(found)
+
+
+def read_inspect(paths: list[Path], selection: Selection, source: str) -> ScoreTable:
+    require("inspect_ai", extra="inspect", needed_for=f"Reading the Inspect log {paths[0]}")
+    runs = [run_of_log(path, _load(path)) for path in paths]
+    wanted = selection.matching_tasks((str(run.task) for run in runs), source)
+    return join_runs(
+        [run for run in runs if run.task in wanted],
+        selection,
+        Provenance(source, hash_kind=HASH_KIND),
+        "Keep one log of each run",
+    )
+
+
+def _load(path: Path) -> Any:
+    from inspect_ai.log import read_eval_log
+
+    check_size(path, path.stat().st_size)
+    kind = "eval" if path.suffix.lower() == ".eval" else "json"
+    try:
+        return read_eval_log(
+            path.resolve(), format=kind, exclude_fields=_TRANSCRIPT if kind == "eval" else None
+        )
+    except Exception as error:  # Its zip, JSON and schema errors share no base.
+        raise InputError(
+            f"Inspect cannot read {path} ({type(error).__name__}: {str(error)[:200]}). "
+            "Give the log as Inspect wrote it, or upgrade inspect-ai."
+        ) from None
+
+
+def run_of_log(path: Path, log: Any) -> Run:
+    """`log` is an `inspect_ai.log.EvalLog`."""
+    state = _UNFINISHED.get(log.status)
+    if not log.samples:
+        why = f"the run {state}" if state else "it was made with --no-log-samples"
+        raise InputError(f"{path} has no samples: {why}. Run it again.")
+    answers = [_answer(sample) for sample in log.samples]
+    epochs = log.eval.config.epochs or 1
+    present = {(clean_id(answer.item_id), answer.sample) for answer in answers}
+    planned = dict.fromkeys(map(clean_id, log.eval.dataset.sample_ids or []))
+    answers += [
+        Answer(f"sample {item}", item, epoch, None, {})
+        for item in planned
+        for epoch in range(1, epochs + 1)
+        if (item, epoch) not in present
+    ]
+    warnings = []
+    if state:
+        scored = sum(bool(answer.scores) for answer in answers)
+        warnings.append(
+            f"The run in {path} {state} (status {log.status}), with {scored:,} of "
+            f"{len(answers):,} samples scored. Those that finish first may be the easier ones."
+        )
+    if epochs > 1 and (log.eval.config.epochs_reducer or ["mean"]) != ["mean"]:
+        warnings.append(
+            f"{path} reduces its epochs by {', '.join(log.eval.config.epochs_reducer)}. They are "
+            "averaged here, so the accuracy may differ from Inspect's."
+        )
+    return Run(
+        path,
+        model=log.eval.model,
+        started=log.eval.created,
+        task=log.eval.task,
+        answers=answers,
+        settings=repr(log.eval.model_args),
+        planned_items=log.results.total_samples // epochs if log.results else 0,
+        warnings=tuple(warnings),
+    )
+
+
+def _answer(sample: Any) -> Answer:
+    scores = {}
+    if not getattr(sample, "invalidation", None):
+        for scorer, score in (sample.scores or {}).items():
+            parts = score.value if isinstance(score.value, dict) else {None: score.value}
+            for part, value in parts.items():
+                name = scorer if part is None else f"{scorer}.{part}"
+                scores[name] = _GRADES.get(value, value) if isinstance(value, str) else value
+    question = sample.input
+    if not isinstance(question, str):
+        # A system message is part of the prompt under test, not of the question.
+        question = "\n".join(message.text for message in question if message.role != "system")
+    question_hash = digest_values(question, sorted(sample.choices or []))
+    place = f"sample {sample.id}, epoch {sample.epoch}"
+    return Answer(place, sample.id, sample.epoch, question_hash, scores)

@@ -1,0 +1,152 @@
+"""What lm-evaluation-harness writes with `--log_samples`."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evalplan.errors import InputError
+from evalplan.readers.choices import Selection, choose
+from evalplan.readers.files import json_document, json_lines, plain_name, read_content
+from evalplan.readers.runs import Answer, Run, join_runs
+from evalplan.readers.score_table import Provenance, ScoreTable
+
+_STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
+_SAMPLES_NAME = re.compile(rf"samples_(?P<task>.+?)(?:_(?P<stamp>{_STAMP}))?\.jsonl")
+_NO_FILTER = "none"
+_NOT_METRICS = {"doc_id", "target", "doc"}
+_REPEATS_FAULT = (
+    "lm-eval writes each item once for each filter, and this log does not tell them apart. "
+    "Run it again with a current lm-eval, or keep one set of lines"
+)
+
+
+def is_sample(record: dict[str, Any]) -> bool:
+    return "doc_id" in record and not record.keys().isdisjoint(
+        ["resps", "filtered_resps", "metrics"]
+    )
+
+
+def sample_files(folder: Path) -> list[Path]:
+    found = folder.rglob("samples_*")
+    return sorted(path for path in found if _SAMPLES_NAME.fullmatch(plain_name(path).name))
+
+
+def samples_beside(results: Path) -> list[Path]:
+    """The sample files of the run that wrote a results file."""
+    stamp = plain_name(results).stem.removeprefix("results").removeprefix("_")
+    files = [path for path in sample_files(results.parent) if path.parent == results.parent]
+    if files := [path for path in files if _task_and_stamp(path)[1] == stamp]:
+        return files
+    raise InputError(
+        f"{results} holds only averages, and no samples file of its run is beside it. "
+        "Run lm-eval with --log_samples, and give the samples_*.jsonl file or its folder."
+    )
+
+
+def read_lm_eval(files: dict[Path, bytes | None], selection: Selection, source: str) -> ScoreTable:
+    """`files` maps each samples file to its content, if that has been read already."""
+    if selection.metric and "," in selection.metric:  # As in the results file: "acc,none".
+        metric, _, named_filter = selection.metric.partition(",")
+        selection = replace(selection, metric=metric, filter=selection.filter or named_filter)
+    tasks = {path: _task_and_stamp(path)[0] for path in files}
+    if all(tasks.values()):
+        wanted = selection.matching_tasks(map(str, tasks.values()), source)
+        files = {path: content for path, content in files.items() if tasks[path] in wanted}
+    logs = {
+        path: _by_filter(path, content or read_content(path)) for path, content in files.items()
+    }
+    filters = list(dict.fromkeys(name for log in logs.values() for name in log))
+    # A task without a filter goes with any filter of the tasks beside it.
+    named = [name for name in filters if name != _NO_FILTER]
+    unfiltered = {path for path, log in logs.items() if list(log) == [_NO_FILTER]}
+    if named and all(_NO_FILTER not in logs[path] for path in logs.keys() - unfiltered):
+        filters = named
+    chosen = choose("filter", selection.filter, filters, source)
+    runs = []
+    for path, log in logs.items():
+        key = _NO_FILTER if path in unfiltered else choose("filter", chosen, log, str(path))
+        runs.append(_run(path, log[key], path.parent.name if Path(source) != path else None))
+    provenance = Provenance(source, filter=chosen, hash_kind="doc_hash")
+    table = join_runs(runs, selection, provenance, _REPEATS_FAULT)
+    return _explain_metric(table)
+
+
+def _task_and_stamp(path: Path) -> tuple[str | None, str]:
+    name = _SAMPLES_NAME.fullmatch(plain_name(path).name)
+    # Without the time stamp, the file was renamed, and its name may not be the task's.
+    return (name["task"], name["stamp"]) if name and name["stamp"] else (None, "")
+
+
+def _by_filter(path: Path, content: bytes) -> dict[str, list[Answer]]:
+    answers = defaultdict(list)
+    for line, record in json_lines(path, content):
+        if record.get("doc_id") is None:
+            raise InputError(
+                f"{path}, line {line}, has no doc_id. Delete it, or run lm-eval again."
+            )
+        names = record.get("metrics")
+        if not isinstance(names, list):  # Older logs do not list them.
+            names = [k for k, v in record.items() if k not in _NOT_METRICS and _is_number(v)]
+        values = {str(name): record.get(str(name)) for name in names}
+        # Corpus metrics such as BLEU and F1 log a list for each item, which is not a score.
+        scores = {k: v for k, v in values.items() if not isinstance(v, list | dict)}
+        answer = Answer(f"line {line}", record["doc_id"], 0, record.get("doc_hash"), scores)
+        answers[str(record.get("filter", _NO_FILTER))].append(answer)
+    if not answers:
+        raise InputError(f"{path} has no samples. Delete it, or run lm-eval again.")
+    return answers
+
+
+def _run(path: Path, answers: list[Answer], folder_name: str | None) -> Run:
+    task, stamp = _task_and_stamp(path)
+    results_path = path.with_name(f"results_{stamp}.json")
+    results = (
+        json_document(results_path, read_content(results_path)) if results_path.exists() else {}
+    )
+    model = _field(results, "model_name")
+    planned = _field(results, "n-samples", task, "effective")
+    planned = planned if isinstance(planned, int) else 0
+    directions = _field(results, "higher_is_better", task)
+    directions = directions if isinstance(directions, dict) else {}
+    warnings = []
+    if planned > len(answers):
+        warnings.append(
+            f"{path} was cut short: it holds {len(answers):,} of the {planned:,} items that its "
+            "results file counts."
+        )
+    return Run(
+        path,
+        model=str(model or folder_name or plain_name(path).stem),
+        started=stamp or plain_name(path).stem,
+        task=task,
+        answers=answers,
+        settings=str(_field(results, "config", "model_args")),
+        names_model=bool(model),
+        planned_items=planned,
+        lower_is_better=frozenset(
+            {"brier_score", *(name for name, higher in directions.items() if higher is False)}
+        ),
+        warnings=tuple(warnings),
+    )
+
+
+def _explain_metric(table: ScoreTable) -> ScoreTable:
+    """lm-eval's `perplexity` is lower-is-better as a total, but not as it is logged."""
+    old = table.provenance
+    if old.metric != "perplexity":
+        return table
+    warning = "lm-eval logs each item's log-likelihood as `perplexity`, so higher is better here."
+    new = replace(old, lower_is_better=False, warnings=(*old.warnings, warning))
+    return replace(table, provenance=new)
+
+
+def _field(document: Any, *keys: str | None) -> Any:
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)

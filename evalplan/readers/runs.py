@@ -1,0 +1,113 @@
+"""Harness logs, each of one model on one task, joined into a table."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evalplan.errors import InputError
+from evalplan.readers.cells import clean_name, parse_labels, parse_numbers
+from evalplan.readers.choices import Selection, choose, listing
+from evalplan.readers.score_rows import ScoreRows, gather
+from evalplan.readers.score_table import Provenance, ScoreTable
+
+
+class Answer(NamedTuple):
+    place: str
+    """Where it is in its file, such as "line 7"."""
+    item_id: Any
+    sample: int
+    question_hash: str | None
+    scores: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    model: str
+    started: str
+    task: str | None
+    answers: list[Answer]
+    settings: str = ""
+    """Runs under one model name but with other settings are not one model."""
+    names_model: bool = True
+    planned_items: int = 0
+    lower_is_better: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(name for answer in self.answers for name in answer.scores))
+
+
+def join_runs(
+    runs: list[Run], selection: Selection, provenance: Provenance, repeats_fault: str
+) -> ScoreTable:
+    metric = _metric(runs, selection.metric, provenance.source)
+    names = _model_names(runs)
+    owners = [(run, answer) for run in runs for answer in run.answers]
+    answers = [answer for _, answer in owners]
+
+    def locate(row: int) -> str:
+        return f"{owners[row][0].path}, {answers[row].place}"
+
+    lengths = [len(run.answers) for run in runs]
+    tasks = [run.task for run in runs]
+    rows = ScoreRows(
+        locate,
+        model=parse_labels(np.repeat(np.array(names, dtype=object), lengths), clean_name),
+        item=parse_labels([answer.item_id for answer in answers]),
+        score=parse_numbers([answer.scores.get(metric) for answer in answers], metric, locate),
+        sample=parse_labels([answer.sample for answer in answers]),
+        task=parse_labels(np.repeat(np.array(tasks, dtype=object), lengths))
+        if any(tasks)
+        else None,
+        question_hash=parse_labels([answer.question_hash for answer in answers]),
+        repeats_fault=repeats_fault,
+    )
+    absent: Counter[str] = Counter()
+    for name, run in zip(names, runs, strict=True):
+        listed = len({clean_name(answer.item_id) for answer in run.answers})
+        absent[clean_name(name)] += max(0, run.planned_items - listed)
+    return gather(
+        rows,
+        Provenance(
+            provenance.source,
+            warnings=(*provenance.warnings, *(text for run in runs for text in run.warnings)),
+            metric=metric,
+            filter=provenance.filter,
+            lower_is_better=any(metric in run.lower_is_better for run in runs),
+            names_models=all(run.names_model for run in runs),
+            hash_kind=provenance.hash_kind,
+            absent_items=tuple(absent[model] for model in rows.model.names),
+        ),
+    )
+
+
+def _metric(runs: list[Run], wanted: str | None, source: str) -> str:
+    metric = choose("metric", wanted, (name for run in runs for name in run.metrics), source)
+    for run in runs:
+        if run.metrics and metric not in run.metrics:
+            raise InputError(
+                f"{run.path} has no metric {metric!r}, only {listing(run.metrics)}. "
+                "Choose tasks that share a metric with --task."
+            )
+    return metric
+
+
+def _model_names(runs: list[Run]) -> list[str]:
+    """A model's runs on different tasks go together. Its runs on one task are never mixed."""
+    by_model = defaultdict(list)
+    for run in runs:
+        by_model[run.model].append(run)
+    names = []
+    for run in runs:
+        siblings = by_model[run.model]
+        repeated = len({other.task for other in siblings}) < len(siblings)
+        if repeated or len({other.settings for other in siblings}) > 1:
+            names.append(f"{run.model}@{run.started}")
+        else:
+            names.append(run.model)
+    return names

@@ -1,0 +1,209 @@
+"""Score tables: long, with a row for each model and item, or wide, with a column for each model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evalplan.analysis.arrays import Floats, Integers
+from evalplan.delimited import column_key
+from evalplan.errors import InputError
+from evalplan.readers.cells import Labels, clean_name, holds_numbers, parse_labels
+from evalplan.readers.choices import Selection, choose, listing
+from evalplan.readers.score_rows import ScoreRows, gather
+from evalplan.readers.score_table import Provenance, ScoreTable
+from evalplan.readers.sheet import Sheet
+
+EXPECTED_HEADER = "`item_id` (or `id`), and `score`, `correct` or a column for each model"
+
+# Where a table has several names for one role, the first here is used.
+_ID = (
+    *("item_id", "itemid", "id", "doc_id", "question_id", "example_id", "problem_id"),
+    *("instance_id", "task_id", "item"),
+)
+_MODEL = ("model", "model_name", "model_id")
+_SAMPLE = ("sample", "epoch", "repeat", "trial", "seed", "run")
+_TASK = ("task", "task_name", "benchmark", "dataset")
+_HASH = ("question_hash", "doc_hash", "item_hash", "question")
+_OTHER_SCORES = (
+    *("acc", "acc_norm", "accuracy", "exact_match", "f1", "is_correct", "pass", "passed"),
+    "reward",
+)
+_ROW_NUMBERS = ("", "unnamed:_0", "index")
+_TELLS_ROWS_APART = {
+    *_TASK,
+    *("subtask", "subject", "category", "subset", "split", "language", "config", "system"),
+    *("variant", "checkpoint", "scorer", "grader", "judge"),
+}
+_SUMMARY_ROWS = {"total", "totals", "grand total", "mean", "average", "avg", "overall"}
+_MOST_SAMPLES = 10**9
+
+
+def is_score_header(keys: list[str]) -> bool:
+    """A row with an id column, or with the blank corner that pandas writes over an index."""
+    if len(keys) < 2:
+        return False
+    if any(key in _ID for key in keys):
+        return sum(map(bool, keys)) > 1
+    return len(keys) > 2 and not keys[0] and all(keys[1:])
+
+
+def read_table(sheet: Sheet, selection: Selection, label: str) -> ScoreTable:
+    """`label` names the model of a table that does not."""
+    if not len(sheet.row_numbers):
+        raise InputError(f"{sheet.source} has no rows of scores.")
+    sheet, chosen_filter, row_metric = _select_rows(sheet, selection)
+    model = sheet.find(*_MODEL)
+    score = _score_column(sheet, None if row_metric else selection.metric, model is not None)
+    item = sheet.find(*_ID, *(_ROW_NUMBERS if score is None else ()))
+    if item is None:
+        raise InputError(
+            f"{sheet.source} needs an `item_id` (or `id`) column, to pair the items. "
+            f"It has: {listing(filter(None, sheet.names))}."
+        )
+    sample, task, cluster = sheet.find(*_SAMPLE), sheet.find(*_TASK), sheet.find("cluster")
+    hashed = sheet.find(*_HASH)
+    used = {model, score, item, sample, task, cluster, hashed, sheet.find("filter")}
+    others = [c for c, key in enumerate(sheet.keys) if c not in used and key not in _ROW_NUMBERS]
+    rows = ScoreRows(
+        sheet.locate,
+        model=_one_label(label, sheet) if model is None else sheet.labels(model, clean_name),
+        item=sheet.labels(item),
+        score=np.empty(0),
+        sample=None if sample is None else _optional_labels(sheet, sample),
+        task=None if task is None else _optional_labels(sheet, task),
+        cluster=None if cluster is None else parse_labels(sheet.columns[cluster]),
+        question_hash=None if hashed is None else parse_labels(sheet.columns[hashed]),
+        repeats_fault=_repeats_fault(sheet, others) if sample is None else None,
+    )
+    _refuse_summary_rows(rows)
+    provenance = Provenance(
+        sheet.source, filter=chosen_filter, hash_kind=None if hashed is None else sheet.keys[hashed]
+    )
+    if score is None:
+        return _read_wide(sheet, rows, others, provenance)
+    scores, counts = _long_scores(sheet, score)
+    if counts is not None and rows.sample is None:
+        rows = replace(rows, repeats_fault="Add up their counts, or add a `task` column")
+    return gather(
+        replace(rows, score=scores, count=counts),
+        replace(
+            provenance, metric=row_metric or sheet.names[score], names_models=model is not None
+        ),
+    )
+
+
+def _select_rows(sheet: Sheet, selection: Selection) -> tuple[Sheet, str | None, str | None]:
+    """The rows of the wanted tasks, and of one filter and metric where those are columns."""
+    if selection.task is not None and (column := sheet.find(*_TASK)) is not None:
+        tasks = sheet.labels(column)
+        wanted = selection.matching_tasks(tasks.names, sheet.source)
+        sheet = sheet.keep(np.isin(tasks.names, wanted)[tasks.codes])
+    chosen = {}
+    for kind, name in [("filter", selection.filter), ("metric", selection.metric)]:
+        if (column := sheet.find(kind)) is not None and (labels := _optional_labels(sheet, column)):
+            chosen[kind] = choose(kind, name, labels.names, sheet.source)
+            sheet = sheet.keep(labels.codes == labels.names.index(chosen[kind]))
+    return sheet, chosen.get("filter"), chosen.get("metric")
+
+
+def _score_column(sheet: Sheet, metric: str | None, has_models: bool) -> int | None:
+    """None in a wide table."""
+    wanted = ["score", "correct"] if metric is None else [column_key(metric)]
+    if metric is None and "metric" in sheet.keys:
+        wanted.append("value")
+    if (column := sheet.find(*wanted)) is not None:
+        return column
+    known = [name for name in sheet.names if column_key(name) in _OTHER_SCORES]
+    if metric is None and known:
+        return sheet.names.index(choose("metric", None, known, sheet.source))
+    if metric is None and not has_models:
+        return None
+    raise InputError(
+        f"{sheet.source} has no column {metric or 'score'!r}. Choose the score's column with "
+        f"--metric: {listing(n for n in sheet.names if column_key(n) not in ('', *_ID, *_MODEL))}."
+    )
+
+
+def _long_scores(sheet: Sheet, column: int) -> tuple[Floats, Integers | None]:
+    scores = sheet.numbers(column)
+    if sheet.keys[column] != "correct":
+        return scores, None
+    count_column = sheet.find("count")
+    counts = np.ones(len(scores)) if count_column is None else sheet.numbers(count_column)
+    counts[np.isnan(counts) & np.isnan(scores)] = 0
+    valid = (counts >= 0) & (counts <= _MOST_SAMPLES) & (counts == np.rint(counts))
+    # Part marks are plain in one answer; over several, their spread would be unknown.
+    whole = (scores == np.rint(scores)) | (counts == 1)
+    valid &= np.isnan(scores) | ((scores >= 0) & (scores <= counts) & whole)
+    if not valid.all():
+        row = int(valid.argmin())
+        raise InputError(
+            f"{sheet.locate(row)}: {scores[row]:g} correct of {counts[row]:g} is not possible. "
+            "`correct` is a whole number from 0 to `count`, which is 1 without that column; call "
+            "any other kind of score `score`."
+        )
+    scores = np.where(counts == 0, np.nan, scores / np.maximum(counts, 1))
+    return scores, None if count_column is None else counts.astype(np.int64)
+
+
+def _read_wide(
+    sheet: Sheet, rows: ScoreRows, others: list[int], provenance: Provenance
+) -> ScoreTable:
+    columns = [column for column in others if holds_numbers(sheet.columns[column])]
+    if not columns:
+        raise InputError(f"{sheet.source} has no column of scores. It needs {EXPECTED_HEADER}.")
+    models, length = [sheet.names[column] for column in columns], len(sheet.row_numbers)
+    if len(set(models)) < len(models):
+        twice = next(model for model in models if models.count(model) > 1)
+        raise InputError(f"{sheet.source} has two columns called {twice!r}. Remove or rename one.")
+
+    def tiled(labels: Labels) -> Labels:
+        return Labels(np.tile(labels.codes, len(columns)), labels.names)
+
+    stacked = ScoreRows(
+        lambda row: sheet.locate(row % length),
+        model=Labels(np.repeat(np.arange(len(columns)), length), models),
+        item=tiled(rows.item),
+        score=np.concatenate([sheet.numbers(column) for column in columns]),
+        sample=rows.sample and tiled(rows.sample),
+        task=rows.task and tiled(rows.task),
+        cluster=rows.cluster and tiled(rows.cluster),
+        question_hash=rows.question_hash and tiled(rows.question_hash),
+        repeats_fault=rows.repeats_fault,
+    )
+    warnings = []
+    if skipped := [sheet.names[column] for column in others if column not in columns]:
+        warnings.append(f"{sheet.source} has no scores in {listing(skipped)}: left out.")
+    return gather(stacked, replace(provenance, warnings=tuple(warnings)))
+
+
+def _one_label(name: str, sheet: Sheet) -> Labels:
+    return Labels(np.zeros(len(sheet.row_numbers), dtype=np.int64), [name])
+
+
+def _optional_labels(sheet: Sheet, column: int) -> Labels | None:
+    """A column that is filled in on every row, or on none."""
+    labels = parse_labels(sheet.columns[column])
+    if labels.names == [""]:
+        return None
+    return sheet.labels(column) if "" in labels.names else labels
+
+
+def _repeats_fault(sheet: Sheet, others: list[int]) -> str | None:
+    for column in others:
+        if sheet.keys[column] in _TELLS_ROWS_APART:
+            return (
+                f"If the column {sheet.names[column]!r} tells them apart, call it `task` (other "
+                "questions) or `model`; if they are repeats, number them in a `sample` column"
+            )
+    return None
+
+
+def _refuse_summary_rows(rows: ScoreRows) -> None:
+    for labels in (rows.item, rows.model):
+        for name in labels.names:
+            if name.casefold().rstrip(":") in _SUMMARY_ROWS and len(labels.names) > 1:
+                raise InputError(
+                    f"{rows.locate(labels.first_row(name))}: {name!r} looks like a summary of the "
+                    "other rows. Delete the row, or rename it if it is not one."
+                )

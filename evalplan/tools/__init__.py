@@ -1,0 +1,1 @@
+"""The commands that need no study: each is one function with a typed result."""

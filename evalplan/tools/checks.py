@@ -1,0 +1,43 @@
+"""Checks on arguments, worded for the command line, whose flags have the arguments' names."""
+
+import math
+from numbers import Integral
+
+from evalplan.errors import InputError
+
+SMALLEST_ALPHA = 1e-12
+
+
+def check_range(
+    flag: str, value: float | None, low: float, high: float = math.inf, why: str = ""
+) -> None:
+    """Refuse a value outside [low, high], give or take float noise. None is not checked."""
+    slack = 1e-12 * min(1, abs(low) or 1)
+    if value is None or (math.isfinite(value) and low - slack <= value <= high + 1e-12):
+        return
+    allowed = f"at least {_inward(low, 1)}"
+    if high < math.inf:
+        allowed = f"from {_inward(low, 1)} to {_inward(high, -1)}"
+    raise InputError(f"{flag} is {value:g}, and must be {allowed}{why}.")
+
+
+def check_count(flag: str, value: int | None, low: int, high: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and low <= value <= high):
+        raise InputError(f"{flag} is {value}, and must be a whole number from {low} to {high:,}.")
+
+
+def check_error_rates(alpha: float, power: float) -> None:
+    check_range("--alpha", alpha, SMALLEST_ALPHA, 0.5, " (0.05 is 5%)")
+    check_range("--power", power, alpha, 0.999999, " (0.8 is 80%)")
+
+
+def check_seed(seed: int) -> None:
+    check_count("--seed", seed, 0, 2**64 - 1)
+
+
+def _inward(limit: float, direction: int) -> str:
+    """A limit in few digits, rounded so that the printed value is itself allowed."""
+    short = float(f"{limit:.6g}")
+    if abs(short - limit) > 1e-12:
+        short = direction * math.ceil(direction * limit * 10**4) / 10**4
+    return f"{short + 0:.10g}"

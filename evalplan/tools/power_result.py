@@ -1,0 +1,52 @@
+"""What `evalplan.power` returns. Gaps and chances are fractions."""
+
+from evalplan.analysis.designs import DesignName
+from evalplan.analysis.simulated_power import SimulatedTest
+from evalplan.records import Record
+
+
+class BenchmarkFloor(Record):
+    benchmark: str
+    items: int
+    detectable_gap: float | None
+    """None where no possible gap has the power."""
+
+
+class SimulatedPower(Record):
+    power: float
+    standard_error: float
+    trials: int
+    seed: int
+    test: SimulatedTest
+
+
+class PowerResult(Record):
+    items: int | None
+    """Items for each model: those given, or else those that `delta` needs."""
+    items_needed: int | None
+    """The items that `delta` needs, also when `items` was given."""
+    detectable_gap: float | None
+    """The size of the smallest gap that the given items detect; None if no possible gap is."""
+    power: float | None
+    """The chance that `delta` is significant, in the right direction, at `items`."""
+    ordering_chance: float | None
+    """The chance that the better model merely comes out ahead at `items`."""
+    exact_power: float | None
+    """`power` for the exact McNemar test, in paired right-or-wrong designs without clusters."""
+    exact_items_needed: int | None
+    simulation: SimulatedPower | None
+    floors: list[BenchmarkFloor]
+
+    design: DesignName
+    delta: float | None
+    baseline: float | None
+    correlation: float | None
+    disagreement: float | None
+    variance: float | None
+    """Item variance + decoding variance / samples."""
+    design_effect: float
+    target_power: float
+    alpha: float
+    comparisons: int
+    alpha_per_comparison: float
+    warnings: list[str]

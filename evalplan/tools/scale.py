@@ -1,0 +1,64 @@
+"""The scale that two models' scores share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evalplan.analysis.arrays import Interval
+from evalplan.errors import InputError
+from evalplan.readers.score_table import ScoreTable
+
+# A cosine similarity in single precision can pass 1 by about this much.
+_ROUNDING = 1e-6
+_SUSPECT_RATIO = 5
+
+
+@dataclass(frozen=True)
+class Scale:
+    bounds: Interval = (0.0, 1.0)
+    divisor: float = 1.0
+    is_fraction: bool = True
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def span(self) -> float:
+        return self.bounds[1] - self.bounds[0]
+
+
+def shared_scale(models: list[tuple[ScoreTable, int]], max_score: float | None) -> Scale:
+    """Fractions, if all scores are or `max_score` makes them so; else the scores' own units."""
+    ranges = np.array([table.score_ranges[model] for table, model in models])
+    top = max_score or 1.0
+    inside = (ranges[:, 0] >= -_ROUNDING * top) & (ranges[:, 1] <= top * (1 + _ROUNDING))
+    highest, lowest = ranges[:, 1].max(), ranges[:, 0].min()
+    if inside.all():
+        suspect = top > 1 and ranges[:, 1].min() <= 1
+        warning = f"One model has no score above 1. Check that both are out of {top:g}."
+        return Scale(divisor=top, warnings=(warning,) * suspect)
+    outside = _describe(*models[int(inside.argmin())])
+    if max_score is not None:
+        raise InputError(f"With --max-score, scores must run from 0 to {top:g}, but {outside}.")
+    if inside.any():
+        raise InputError(
+            f"The scales differ: {_describe(*models[int(inside.argmax())])}, but {outside}. Put "
+            "both on one scale (divide 0–100 by 100), or give --max-score if they do share one."
+        )
+    warnings = [
+        f"Scores run from {lowest:g} to {highest:g}, so all figures are in their own units. "
+        "For shares of a top mark, give --max-score."
+    ]
+    if lowest >= 0 and highest > _SUSPECT_RATIO * ranges[:, 1].min():
+        described = ", and ".join(_describe(*model) for model in models)
+        warnings.append(f"Check that the scales are the same: {described}.")
+    bounds = float(min(lowest, 0)), float(max(highest, 0))
+    return Scale(bounds, is_fraction=False, warnings=tuple(warnings))
+
+
+def _describe(table: ScoreTable, model: int) -> str:
+    lowest, highest = table.score_ranges[model]
+    extreme = table.item_ids[int(np.nanargmax(np.abs(table.means[model] - 0.5)))]
+    example = "" if lowest >= 0 and highest <= 1 else f" (see item {extreme!r})"
+    return (
+        f"{table.models[model]} in {table.provenance.source} scores from {lowest:g} to "
+        f"{highest:g}{example}"
+    )
