@@ -11,7 +11,8 @@ _ADVERB = r"(?:,? (?:therefore|thus|then|here|now|actually|clearly|still|indeed|
 _VERB = r"(?:is|are|(?:would|should|must|will|has to|seems to|appears to) be|becomes|remains)\b"
 _SUBJECT = (
     r"(?: (?:choice|option|letter))?"
-    r"(?: (?:to|for) (?:the|this|your|that) (?:\w{1,12} )?(?:question|problem|puzzle)"
+    r"(?: to (?:(?!part|step|first|second)[^.\n:=]){1,60}?(?= is|:)"
+    r"| for (?:the|this) (?:question|problem)"
     r"|,? \(?(?:in|rounded to) [a-z ]{1,30}?[,)]?)?"
 )
 _SEPARATOR = r"[\"']? ?(?::-(?= )|[:=→—]|[-–](?= )|-> ?|=> ?|(?=\n))"
@@ -34,21 +35,24 @@ _NOT_ITS_OWN = re.compile(
     r"(?:\b(?:wrong|incorrect|tempting|naive|mistaken|common|previous|another|other|no|their"
     r"|his|her|intermediate|partial|(?:each|every|per|next|second)(?:[ -]\w+)?) "
     r"|(?:\A|[.\n] ?)(?:if|had|suppose|unless|otherwise)\b[^.\n]*"
-    r"(?P<supposed>)|\b(?:(?:some|many|you|one|people) (?:might|may|would|could)|not|n't) "
+    r"(?P<supposed>)|\b(?:(?:some|many|you|one|people) (?:might|may|would|could)|not|don't) "
     r"(?:think|say|assume|guess|believe)(?: that)? the |\b(?:whether|if) the (?:\w+ )?)\Z"
 )
 
 _DOUBT = r"(?:maybe|perhaps|possibly|probably|alternatively)"
 OR_ELSE = (
-    rf"[.,;]?\s?\(?(?:(?:or|and/or)(?: else| even|,? {_DOUBT})?|(?:but |though )?{_DOUBT}"
+    rf"[.,;]?\s?\(?(?:(?:or|and/or|vs\.?)(?: else| even|,? {_DOUBT})?|(?:but |though )?{_DOUBT}"
     r"|(?:but|though|although|or) it (?:could|might|may)(?: also)? be),?"
     r"(?: it's| it is| it could be| also)? "
 )
 RETRACTION = re.compile(
-    r"(?:[.!\n,;—] ?|wait )(?:(?<!\b[a-j]\. )no[,.!] ?|no wait|oops|correction\b|scratch that"
+    r"(?:[.!\n,;—] ?|wait |\?(?:(?<=\d\?)|(?<=\b[a-j]\?)) )"
+    r"(?:(?<!\b[a-j]\. )no[,.!] ?|no wait|oops|correction\b|scratch that"
     r"|i meant?\b|i (?:forgot|missed|misread|miscounted|was wrong|made an? (?:mistake|error))"
     r"(?![^.\n]{0,60}\b(?:earlier|previous|before|above))"
     r"|(?:but )?(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right|not correct)"
+    r"|(?:actually|wait),? (?=\(?(?:-?[\d.,]{1,20}|[a-j])\)?(?:[.!\n]|\Z))"
+    r"|wait,? (?:that|this) (?:double|counts|ignores|misses|forgets|leaves|can't|cannot|does ?n)"
     r"|on (?:reflection|second thoughts?)|actually,? (?:no\b|it's|it is|it should|the total))",
     re.IGNORECASE,
 )
@@ -92,7 +96,7 @@ def box_content(text: str, cue: Cue) -> str | None:
 
 def _kind(cue: "re.Match[str]", before: str) -> Kind | None:
     if cue["box"]:
-        return "box"
+        return None if before.endswith((" not ", "(not ")) else "box"
     if cue["hashes"]:
         return "hashes"
     if before[-1:].isascii() and before[-1:].isalpha():

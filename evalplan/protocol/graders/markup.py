@@ -61,6 +61,7 @@ _COMMAND = re.compile(r"\\([A-Za-z]+|.)")
 
 _ANSWER_TAG = re.compile(r"<(/?)(?:final_)?answer>|<\|(?:begin|(end))_of_box\|>", re.IGNORECASE)
 _CALCULATOR_OR_HTML = re.compile(r"<<[^<>\n]{0,200}>>|</?(?:b|i|u|p|em|strong|br|code) ?/?>")
+_PLACEHOLDER = re.compile(r"<(-?[\d.,]{1,40})>")  # from a prompt that says "#### <number>"
 _MONEY_SCALE = re.compile(r"[$€£]([\d.,]{1,20})(K|M|B|m|bn)\b")
 _NATIONAL_DOLLAR = re.compile(r"(?:US|AU|CA|NZ|HK)\$")
 _SCALE_WORD = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
@@ -78,7 +79,7 @@ def plain_text(text: str) -> str:
         text = _without_latex(text)
     if "<" in text:
         text = _ANSWER_TAG.sub(lambda tag: BOX_CLOSE if tag[1] or tag[2] else BOX_OPEN, text)
-        text = _CALCULATOR_OR_HTML.sub("", text)
+        text = _PLACEHOLDER.sub(r"\1", _CALCULATOR_OR_HTML.sub("", text))
     text = _NATIONAL_DOLLAR.sub("$", text)
     text = _MONEY_SCALE.sub(lambda money: f"{money[1]} {_SCALE_WORD[money[2].lower()]}", text)
     for character in "$€£¥₹`":
@@ -104,8 +105,8 @@ def _without_latex(text: str) -> str:
     text = _mark_boxes(text)
     for pattern, replacement in _LATEX:
         text = pattern.sub(replacement, text)
-    text = _COMMAND.sub(lambda command: _COMMANDS.get(command[1], ""), text)
-    return text.replace("}{", "ƒ").replace("{", "").replace("}", "")
+    text = _COMMAND.sub(lambda command: _COMMANDS.get(command[1], ""), text.replace("}{", "ƒ"))
+    return text.replace("{", "").replace("}", "")
 
 
 def _mark_boxes(text: str) -> str:

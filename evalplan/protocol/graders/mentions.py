@@ -41,7 +41,7 @@ class LabelFinder:
             # Not inside a word, a contraction, "e.g.", "B-cell", "1.5", "1,000" or "1/2".
             rf"(?=(?:{any_label}))(?<![A-Za-z\d_À-ɏ])(?<![a-z]')(?<!\d[.,/])(?<!\b[a-z]\.)"
             rf"(?<!\w-)(?!(?<=-)\d)(?:{any_label})"
-            r"(?![A-Za-z\d_À-ɏ]|'[a-z]|\.[a-z]\.|-[a-z]{2}|(?<=\d)[.,/:-]\d)",
+            r"(?![A-Za-z\d_À-ɏ]|'[a-z]|\.[a-z]\.|-[A-Za-z]|(?<=\d)[.,/:-]\d)",
             re.IGNORECASE if self._ignores_case else 0,
         )
 

@@ -26,11 +26,14 @@ _SPELLED = re.compile(
     rf"(?:[ -](?P<part>{'|'.join(_PARTS)})s?\b| (?P<point>point) )?(?! of (?:the|these|them)\b)",
     re.IGNORECASE | re.ASCII,
 )
+_AFTER_OR = re.compile(f"(?<=\\d or ){_SPELLED.pattern}", _SPELLED.flags)
 
 
 def with_leading_digits(text: str) -> str:
     """Turn number words into digits, if the text opens with one. Elsewhere they are prose."""
     opening = _SPELLED.match(text)
+    if opening is None and text[:1].isdigit():  # "16 or seventeen"
+        return _AFTER_OR.sub(_digits, text)
     if opening is None or text[opening.end() :].startswith((" of ", " more than ", " less than ")):
         return text
     line, newline, rest = text.partition("\n")

@@ -123,7 +123,8 @@ def _after_cue(text: str, cue: Cue) -> _Stated | None:
     if cue.is_final and _DIGIT.search(sentence):
         return _Stated(concluding_number(sentence))
     if is_heading:
-        return _Stated(concluding_number(passage))
+        answer = passage.partition("\nExplanation")[0]
+        return _Stated(concluding_number(answer if _DIGIT.search(answer) else passage))
     return _Stated(concluding_number(sentence)) if sentence.startswith("that ") else None
 
 

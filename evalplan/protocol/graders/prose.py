@@ -7,12 +7,13 @@ from itertools import pairwise
 from evalplan.protocol.graders.terms import Term, are_rivals, restates, terms_in
 
 SENTENCE_END = re.compile(
-    r"\n(?! ?=)| (?<=[.!?] )(?<!approx\. )(?<!\b[a-z]\.[a-z]\. )(?!\(?[oO]r\b)"
+    r"\n(?! ?=|or )| (?<=[.!?] )(?<!approx\. )(?<!\b[a-z]\.[a-z]\. )(?!\(?[oO]r\b)"
 )
 _DIGIT = re.compile(r"\d")
 _AFTERTHOUGHT = re.compile(
     r"[\W]{0,6}(?:(?:to |let's |let me |we can |as a |quick |sanity )?(?:double-)?"
-    r"(?:check|verify|verification)|note|confidence|let me know|i hope|hope (?:this|that))\b",
+    r"(?:check|verify|verification)|note|confidence|i(?:'m| am) \d+% (?:sure|confident)"
+    r"|let me know|i hope|hope (?:this|that))\b",
     re.IGNORECASE,
 )
 _QUESTION = re.compile(r"(?:How|What) [^?]*\?")
@@ -20,7 +21,7 @@ _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence)\b", re.IGNORECASE)
 
 _DENIED = re.compile(
     r"(?:\b(?:not|cannot|never|than|instead of)|n't|[≠<>≤≥](?<![-=]>))"
-    r"(?: be| equal| equal to| exactly| just)? ?\Z",
+    r"(?: think (?:the answer is|it is|it's)| be| equal| equal to| exactly| just)? ?\Z",
     re.IGNORECASE,
 )
 _DENIED_AFTER = re.compile(r" (?:is|was|would be) (?:not (?:right|correct|the)|wrong|incorrect)")

@@ -10,8 +10,8 @@ from evalplan.protocol.graders.markup import BOX_CLOSE, BOX_OPEN, plain_text
 from evalplan.protocol.graders.numerals import NUMERAL, value_of
 
 _DECORATION = re.compile(f"[{BOX_OPEN}{BOX_CLOSE}]|[%°]$")
-# "3M" and "5k" may be names, and "3:00" a time: a reference has to be beyond doubt.
-_NOT_PLAINLY_A_NUMBER = re.compile(r"[:A-DF-Za-df-z](?<! [a-z])(?<![a-z]{2})")
+# "5k" may be a name, and "3:00" a time: a reference has to be beyond doubt.
+_NOT_PLAINLY_A_NUMBER = re.compile(r":|\dk")
 
 
 @lru_cache(maxsize=4096)

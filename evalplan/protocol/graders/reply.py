@@ -15,14 +15,18 @@ _TAG_START = re.compile(r"[<\[◁]")
 
 _SPEAKER = r"(?:Question|Problem|Exercise|Q|User|Human|Instruction)"
 _NEW_QUESTION = re.compile(
-    rf"\n[ #>]{{0,8}}(?i:(?:(?:next|new|another|follow-up|practice) )?{_SPEAKER}"
+    # Not a quarter ("Q2: 9 more"), nor an objection ("Problem: that ignores tax").
+    r"\n[ #>]{0,8}+(?!Q\d[^\n?]{0,300}(?:\n|\Z)|Problem: [a-z])"
+    rf"(?i:(?:(?:next|new|another|follow-up|practice) )?{_SPEAKER}"
     rf"(?: ?#?\d{{1,3}} ?[:.)\n]| ?[:\n])|\[{_SPEAKER}\]|\[INST\])"
     rf"|[.!\d] ?{_SPEAKER}(?: ?\d{{1,3}})?:"
     r"|<(?:\|(?:im_end|im_start|endoftext|eot_id|end|user)\||/s|end_of_turn)>"
 )
 _NEW_QUESTION_HINT = re.compile(r"q[ \d:\n]|question|problem|exercise|user|human|inst|<")
 _UNLABELLED_QUESTION = re.compile(
-    r"#### ?-?[\d.,]{1,40}(?=\n\s{0,8}(?!Wait|But|Hmm|Let)[^\n?]{0,600}\?\n)"
+    r"(?:#### ?|nswer is |nswer: )-?[\d.,]{1,40}(?=\n\s{0,8}"
+    r"(?:(?:Input|Example)(?: \d)?:|(?!Wait|But|Hmm|Let|Is |Or )"
+    r"(?=[^\n\d]{0,200}\d)[^\n?]{0,600}\?\n))"
 )
 _QUESTION = re.compile(r"\s*[^\n?]*\?")
 _PREAMBLE = re.compile(
@@ -54,7 +58,7 @@ def own_turn(text: str, states_answer: "re.Pattern[str]", may_answer: "re.Patter
     A "Question:" that comes before any answer only repeats the question that was asked.
     `states_answer` finds an answer beyond doubt, `may_answer` anything that could be one.
     """
-    if "####" in text and (answered := _UNLABELLED_QUESTION.search(text)):
+    if answered := _UNLABELLED_QUESTION.search(text):
         text = text[: answered.end()]
     if not _NEW_QUESTION_HINT.search(text.lower()):
         return text

@@ -16,6 +16,7 @@ from evalplan.protocol.graders.result import UNPARSED, Grade
 _TIME_LIMIT_SECONDS = 5
 _DELIMITED = re.compile(r"(?<!\\)\$.*(?<!\\)\$|\\\[|\\\(|\\boxed", re.DOTALL)
 _STATES_ANSWER = re.compile(rf"{ANY_CUE.pattern}|\\boxed", re.IGNORECASE)
+_TOO_MANY_DIGITS = re.compile(r"(?<![\d,])[\d,]{4300}")  # Python refuses to read such an integer
 _MATHS = re.compile(r"[\d$\\]")
 
 
@@ -25,7 +26,8 @@ def grade_math(text: str, reference: str) -> Grade:
 
     expected = reference_expression(reference)
     with _failures_raised(f"reading the reply {shortened(text)}"):
-        found = _parse(own_turn(without_thinking(text), _STATES_ANSWER, _MATHS))
+        answering = without_thinking(text).replace("\\boxed{}", "")  # an echoed instruction
+        found = _parse(own_turn(answering, _STATES_ANSWER, _MATHS))
     if not _has_expression(found):
         return UNPARSED
     answer = next((part for part in found if isinstance(part, str)), None)
@@ -59,15 +61,19 @@ def _parse(text: str, is_reference: bool = False) -> list[Any]:
     if not is_reference:
         targets.append(math_verify.ExprExtractionConfig())
     # With "any_match", an answer that fails to parse gives way to some number in the working.
-    return list(
-        math_verify.parse(
+    try:
+        found: list[Any] = math_verify.parse(
             text,
             targets,
             extraction_mode="first_match",
             parsing_timeout=_TIME_LIMIT_SECONDS,
             raise_on_error=True,
         )
-    )
+    except ValueError:
+        if not _TOO_MANY_DIGITS.search(text):
+            raise
+        return []
+    return found
 
 
 def _has_expression(found: list[Any]) -> bool:

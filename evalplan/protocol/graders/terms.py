@@ -20,11 +20,13 @@ _EQUALS = re.compile(
 _YIELDS = re.compile(rf"{_UNIT},? (?:which |that )?(?:is|gives|makes|leaves|or) ")
 # An operand or a factor of something that is not a number, as in "x + 5", "2√3" and "3π".
 _SYMBOL_BEFORE = re.compile(
-    r"(?:[√ƒ±^]\(?|(?:sqrt|log|ln|sin|cos|tan|exp) ?\(|[A-Za-z)] ?[+×÷] ?|\b[xyzn] ?[-*/] ?)\Z"
+    r"(?:[√ƒ±^]\(?|![/*]|(?:sqrt|log|ln|sin|cos|tan|exp) ?\("
+    r"|[A-Za-z)] ?[+×÷] ?|\b[xyzn] ?[-*/] ?)\Z"
 )
 _SYMBOL_AFTER = re.compile(
-    r"[ .]?[√πƒ^]|[xyzni]\b| ?(?:pi|sqrt|squared|cubed)\b|/[πa-z]\b(?<![hsmlg])| ?[+×÷] ?[a-zπ√(]"
-    r"| ?[-*] ?[xyzn]\b| ?[-+*×÷/=] ?\Z"
+    r"[ .]?[√πƒ^]|[xyzni]\b| ?(?:pi|sqrt|squared|cubed|mil|(?:ten|hundred|thousand)ths?)\b"
+    r"|/[πa-z]\b(?<![hsmlg])| ?[+×÷] ?[a-zπ√(]"
+    r"|![/*]| ?[-*] ?[xyzn]\b|(?: \*| ?[-+×÷/=]) ?\Z"
 )
 _MINUS_BEFORE = re.compile(
     r"(?:(?:\A|\b(?:is|be|to|at|of|gets?|gives|was|reaches) |[:=] ?)minus |= ?- )\Z"
@@ -32,7 +34,7 @@ _MINUS_BEFORE = re.compile(
 
 _ALTERNATIVE = re.compile(
     rf"{_UNIT}{BOX_CLOSE}?{OR_ELSE}{BOX_OPEN}?"
-    rf"|[%°]?{BOX_CLOSE}?(?:(?P<comma>, )|(?P<also> and )|[,&]|; | to | & | ?[—~] ?| )"
+    rf"|[%°]?{BOX_CLOSE}?(?:(?P<comma>[,;] )|(?P<also> and )|[,&]| to | & | ?[—~] ?| )"
     rf"{BOX_OPEN}?",
     re.IGNORECASE,
 )

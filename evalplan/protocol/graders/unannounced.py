@@ -10,8 +10,10 @@ from evalplan.protocol.graders.mentions import LabelFinder, Mention
 _NAMED = r"(?:(?:option|choice|answer|letter) )?[(\[]?"
 _OPTION_TEXT = r"[)\]]?(?: \([^()\n]{1,60}\))?"
 _REJECTED_BEFORE = re.compile(
-    r"(?:\b(?:not|cannot|never|nor|neither|than|except|unlike|instead of|rul(?:e|es|ed|ing) out"
-    rf"|eliminat(?:e|es|ed|ing)|exclud(?:e|es|ed|ing))|n't)(?: be| choose| pick)? {_NAMED}\Z",
+    r"(?:\b(?:not|cannot|never|nor|neither|than|except|anything but|unlike|instead of"
+    r"|rul(?:e|es|ed|ing) out|eliminat(?:e|es|ed|ing)|exclud(?:e|es|ed|ing))|n't)"
+    r"(?: be| choose| pick)?"
+    rf"(?: think (?:the answer is|it is|it's))? {_NAMED}\Z",
     re.IGNORECASE,
 )
 _REJECTED_AFTER = re.compile(
@@ -35,7 +37,7 @@ _LISTED = re.compile(r"[)\].:] |[)\].]? ?\n| [-–—] ")
 _POINTED_AT = re.compile(r"(?:\b(?:option|choice|letter) [(\[]?|(?<!\w)[(\[])\Z", re.IGNORECASE)
 _CONCLUDED = re.compile(
     r"(?:\b(?:is|it's|be|so|therefore|thus|hence|choose|pick|select|say|with|leaves|leaving"
-    rf"|definitely|probably|either|but),?|[:→.!?]) {_NAMED}[\"']?\Z",
+    rf"|definitely|probably|either|but),?|[:→.,!?]) {_NAMED}[\"']?\Z",
     re.IGNORECASE,
 )
 _CONCLUDED_BY_WORD = re.compile(rf"\b(?:is|be|not|or|and) {_NAMED}\Z", re.IGNORECASE)
@@ -48,7 +50,7 @@ _OR = re.compile(
     re.IGNORECASE,
 )
 _AND = re.compile(
-    rf"[)\]{BOX_CLOSE}]?(?:,? (?:and|&) |, ?| ?/ ?| ){_NAMED}{BOX_OPEN}?", re.IGNORECASE
+    rf"[)\]{BOX_CLOSE}]?(?:,? (?:and|&) |, ?| ?/ ?){_NAMED}{BOX_OPEN}?| ", re.IGNORECASE
 )
 _OWN_VERB = re.compile(r"\)? (?!and\b|or\b|are\b|because\b|since\b)[a-z]")
 

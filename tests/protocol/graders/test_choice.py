@@ -9,6 +9,8 @@ LISTING = "A. granite\nB. basalt\nC. marble\nD. shale\n"
 GIVE_C = {
     "bare": ["C.", "(c)", "[C]", " c\n", "**C**", "*C*", "C)", "Ｃ", '"C"', "Option C", "`C`"],
     "cue": [
+        "Based on the passage, C.",
+        'The answer to "which rock?" is C. Option B is igneous.',
         "The correct option is C, unlike B.",
         "The best choice is (c).",
         "The correct answer is:\n\n**C. marble**",
@@ -37,6 +39,9 @@ GIVE_C = {
         "A. granite - incorrect\nB. basalt - incorrect\nC. marble - correct\nD. shale - incorrect",
     ],
     "option-text": [
+        "Answer: (C) A and B",
+        "Answer: C (A and B)",
+        "Answer: C. Both A and B",
         "C. A rock that was heated.",
         "C) Vitamin D",
         "c. marble",
@@ -86,6 +91,7 @@ GIVE_C = {
         "The answer is C.\nIncorrect answer: D",
     ],
     "self-correction": [
+        "Answer: B. Actually, C.",
         "The answer is B. Wait, no. The answer is C.",
         "\\boxed{B} Hmm. \\boxed{C}",
         "Answer: B. Actually, it's C.",
@@ -114,6 +120,8 @@ GIVE_NOTHING = {
         "Answer: N/A",
     ],
     "hedge": [
+        "Answer: A-D",
+        "Answer: A vs C",
         "The answer is either (A) or (C).",
         "Answer: A and C",
         "Answer: A, C",
@@ -128,6 +136,9 @@ GIVE_NOTHING = {
         "It could be B, or it could be C.",
     ],
     "negated": [
+        "I don't think the answer is B.",
+        "The answer is B? No.",
+        "The answer is anything but B.",
         "It isn't B.",
         "The answer is definitely not (B).",
         "The answer cannot be B.",

@@ -107,6 +107,8 @@ NOTATIONS = {
         ("9^999999999", None),
     ],
     "formula": [
+        ("5!/3!", None),
+        ("3 thousandths", None),
         (r"2\sqrt{3}", None),
         (r"\sqrt{16}", None),
         ("sqrt(16)", None),

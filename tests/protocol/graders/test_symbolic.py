@@ -15,6 +15,7 @@ math_verify = pytest.importorskip("math_verify", reason="needs the `math` extra"
         (r"So \boxed{2}", r"2\sqrt{3}", 0),
         (r"The answer is $(x+1)^2$.", "$x^2+2x+1$", 1),
         ("The answer is 0.5", r"\frac{1}{2}", 1),
+        ("Put it in \\boxed{}. \\boxed{4}", "4", 1),
         ("It costs $18, or so.", "$18", 1),
         (r"\boxed{3120000}", "3,120,000", 1),
         (r"\boxed{18}", "9 * 2\n#### 18", 1),
@@ -33,6 +34,10 @@ def test_equal_expressions_score(text, reference, score):
 )
 def test_a_reply_without_a_readable_answer_is_unparsed(text):
     assert not grade("math", text, "4").parsed
+
+
+def test_a_number_too_long_for_python_is_unparsed():
+    assert not grade("math", "The answer is " + "9" * 5000, "4").parsed
 
 
 @pytest.mark.parametrize("reference", ["", " ", r"\frac{+}{)}"])
