@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,20 +41,28 @@ def _lower_limit(wins: int, losses: int, items: int, tail: float) -> float:
     shape = (split, items - split + 1) if positive else (split + 1, items - split)
     if wins == 0:
         return -float(special.betaincinv(*shape, 1 - tail)) if shape[1] else -1.0
-    nodes, weights = np.polynomial.legendre.leggauss(_QUADRATURE_NODES)
-    shares = special.betaincinv(*shape, (nodes + 1) / 2) if shape[1] else np.ones_like(nodes)
-    edges = 2 * special.betaincinv(wins, losses + 1, (nodes + 1) / 2) - 1
+    nodes, weights = _quadrature()
+    shares = special.betaincinv(*shape, nodes) if shape[1] else np.ones_like(nodes)
+    edges = 2 * special.betaincinv(wins, losses + 1, nodes) - 1
+    # Quadrature is accurate over the factor that varies less, with the other's exact CDF.
+    over_shares = shares.std() * abs(edges.mean()) <= edges.std() * shares.mean()
 
     def chance_below(gap: float) -> float:
-        # Quadrature is accurate over the factor that varies less, with the other's exact CDF.
-        if shares.std() * abs(edges.mean()) <= edges.std() * shares.mean():
+        if over_shares:
             chances = special.betainc(wins, losses + 1, np.clip((1 + gap / shares) / 2, 0, 1))
         else:
             below = special.betainc(*shape, np.clip(gap / edges, 0, 1))
             chances = np.where(edges > 0, below, 1 - below)
-        return float(weights @ chances) / 2
+        return float(weights @ chances)
 
     return first_true(lambda gap: chance_below(gap) >= tail, *((0, 1) if positive else (-1, 0)))
+
+
+@cache
+def _quadrature() -> tuple[Floats, Floats]:
+    """Gauss–Legendre nodes and weights on (0, 1)."""
+    nodes, weights = np.polynomial.legendre.leggauss(_QUADRATURE_NODES)
+    return (nodes + 1) / 2, weights / 2
 
 
 def mcnemar_power(gap: float, disagreement: float, items: int, alpha: float) -> float:

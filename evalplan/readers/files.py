@@ -89,7 +89,8 @@ def json_lines(path: Path, content: bytes) -> Iterator[tuple[int, dict[str, Any]
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{path}, line {number}, is not JSON ({getattr(error, 'msg', 'too large')}). Each "
-                "line must hold one whole record; if the run was cut off here, delete the line."
+                "line must hold one whole record. If the run was cut off here, delete the line; if "
+                "the file is one JSON list, name it .json."
             ) from None
         if not isinstance(record, dict):
             raise InputError(

@@ -12,7 +12,7 @@ from evalplan.readers.files import json_document, json_lines, plain_name, read_c
 from evalplan.readers.runs import Answer, Run, join_runs
 from evalplan.readers.score_table import Provenance, ScoreTable
 
-_STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
+_STAMP = r"\d{4}-\d\d-\d\d(?:T[\d.:-]+)?"
 _SAMPLES_NAME = re.compile(rf"samples_(?P<task>.+?)(?:_(?P<stamp>{_STAMP}))?\.jsonl")
 _NO_FILTER = "none"
 _NOT_METRICS = {"doc_id", "target", "doc"}
@@ -50,7 +50,12 @@ def read_lm_eval(files: dict[Path, bytes | None], selection: Selection, source: 
     if selection.metric and "," in selection.metric:  # As in the results file: "acc,none".
         metric, _, named_filter = selection.metric.partition(",")
         selection = replace(selection, metric=metric, filter=selection.filter or named_filter)
-    tasks = {path: _task_and_stamp(path)[0] for path in files}
+    # A lone file without a time stamp was renamed, and perhaps not after its task.
+    tasks = {
+        path: task if stamp or path != Path(source) else None
+        for path in files
+        for task, stamp in [_task_and_stamp(path)]
+    }
     if all(tasks.values()):
         wanted = selection.matching_tasks(map(str, tasks.values()), source)
         files = {path: content for path, content in files.items() if tasks[path] in wanted}
@@ -67,7 +72,7 @@ def read_lm_eval(files: dict[Path, bytes | None], selection: Selection, source: 
     runs = []
     for path, log in logs.items():
         key = _NO_FILTER if path in unfiltered else choose("filter", chosen, log, str(path))
-        runs.append(_run(path, log[key], path.parent.name if Path(source) != path else None))
+        runs.append(_run(path, tasks[path], log[key], alone=path == Path(source)))
     provenance = Provenance(source, filter=chosen, hash_kind="doc_hash")
     table = join_runs(runs, selection, provenance, _REPEATS_FAULT)
     return _explain_metric(table)
@@ -75,8 +80,7 @@ def read_lm_eval(files: dict[Path, bytes | None], selection: Selection, source: 
 
 def _task_and_stamp(path: Path) -> tuple[str | None, str]:
     name = _SAMPLES_NAME.fullmatch(plain_name(path).name)
-    # Without the time stamp, the file was renamed, and its name may not be the task's.
-    return (name["task"], name["stamp"]) if name and name["stamp"] else (None, "")
+    return (name["task"], name["stamp"] or "") if name else (None, "")
 
 
 def _by_filter(path: Path, content: bytes) -> dict[str, list[Answer]]:
@@ -99,8 +103,8 @@ def _by_filter(path: Path, content: bytes) -> dict[str, list[Answer]]:
     return answers
 
 
-def _run(path: Path, answers: list[Answer], folder_name: str | None) -> Run:
-    task, stamp = _task_and_stamp(path)
+def _run(path: Path, task: str | None, answers: list[Answer], alone: bool) -> Run:
+    stamp = _task_and_stamp(path)[1]
     results_path = path.with_name(f"results_{stamp}.json")
     results = (
         json_document(results_path, read_content(results_path)) if results_path.exists() else {}
@@ -118,7 +122,7 @@ def _run(path: Path, answers: list[Answer], folder_name: str | None) -> Run:
         )
     return Run(
         path,
-        model=str(model or folder_name or plain_name(path).stem),
+        model=str(model or (plain_name(path).stem if alone else path.absolute().parent.name)),
         started=stamp or plain_name(path).stem,
         task=task,
         answers=answers,

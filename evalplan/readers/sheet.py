@@ -84,7 +84,7 @@ def delimited_sheet(
     lines = list(islice(text_lines(path, content), 2 * HEADER_SEARCH_ROWS))
     head = "".join(lines)[:_HEADER_SEARCH_CHARACTERS]
     if b"\0" in content:
-        raise not_utf8(path, content)
+        raise InputError(f"{path} is not UTF-8 text: it holds NUL bytes. Save it as CSV UTF-8.")
     if (header := find_header(head, is_header)) is None:
         found = (
             f"It begins {head.strip().splitlines()[0][:80]!r}" if head.strip() else "It is empty"

@@ -18,10 +18,10 @@ EXPECTED_HEADER = "`item_id` (or `id`), and `score`, `correct` or a column for e
 # Where a table has several names for one role, the first here is used.
 _ID = (
     *("item_id", "itemid", "id", "doc_id", "question_id", "example_id", "problem_id"),
-    *("instance_id", "task_id", "item"),
+    *("instance_id", "task_id", "sample_id", "item", "question"),
 )
 _MODEL = ("model", "model_name", "model_id")
-_SAMPLE = ("sample", "epoch", "repeat", "trial", "seed", "run")
+_SAMPLE = ("sample", "epoch", "repeat", "trial", "seed")
 _TASK = ("task", "task_name", "benchmark", "dataset")
 _HASH = ("question_hash", "doc_hash", "item_hash", "question")
 _OTHER_SCORES = (
@@ -44,7 +44,7 @@ def is_score_header(keys: list[str]) -> bool:
         return False
     if any(key in _ID for key in keys):
         return sum(map(bool, keys)) > 1
-    return len(keys) > 2 and not keys[0] and all(keys[1:])
+    return len(keys) > 2 and not keys[0] and all(keys[1:]) and not holds_numbers(keys)
 
 
 def read_table(sheet: Sheet, selection: Selection, label: str) -> ScoreTable:
@@ -77,7 +77,15 @@ def read_table(sheet: Sheet, selection: Selection, label: str) -> ScoreTable:
     )
     _refuse_summary_rows(rows)
     provenance = Provenance(
-        sheet.source, filter=chosen_filter, hash_kind=None if hashed is None else sheet.keys[hashed]
+        sheet.source,
+        warnings=tuple(
+            f"The items of {sheet.source} are taken from {sheet.names[item]!r}, not from "
+            f"{sheet.names[column]!r}. If that is the wrong one, call the right one `item_id`."
+            for column in others
+            if sheet.keys[column] in _ID and sheet.keys[item] != "item_id"
+        ),
+        filter=chosen_filter,
+        hash_kind=None if hashed is None else sheet.keys[hashed],
     )
     if score is None:
         return _read_wide(sheet, rows, others, provenance)
@@ -149,6 +157,7 @@ def _long_scores(sheet: Sheet, column: int) -> tuple[Floats, Integers | None]:
 def _read_wide(
     sheet: Sheet, rows: ScoreRows, others: list[int], provenance: Provenance
 ) -> ScoreTable:
+    others = [column for column in others if sheet.keys[column] not in _ID]
     columns = [column for column in others if holds_numbers(sheet.columns[column])]
     if not columns:
         raise InputError(f"{sheet.source} has no column of scores. It needs {EXPECTED_HEADER}.")
@@ -171,7 +180,7 @@ def _read_wide(
         question_hash=rows.question_hash and tiled(rows.question_hash),
         repeats_fault=rows.repeats_fault,
     )
-    warnings = []
+    warnings = list(provenance.warnings)
     if skipped := [sheet.names[column] for column in others if column not in columns]:
         warnings.append(f"{sheet.source} has no scores in {listing(skipped)}: left out.")
     return gather(stacked, replace(provenance, warnings=tuple(warnings)))

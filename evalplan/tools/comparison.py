@@ -31,6 +31,8 @@ class MissingScores(Record):
     unscored_samples_a: int
     """Repeats without a score, in items that have another."""
     unscored_samples_b: int
+    examples: list[str]
+    """The first few ids with a score missing."""
     gap_bounds: Interval
     """The lowest and highest gap on all items, whatever the missing scores would have been."""
 

@@ -13,7 +13,7 @@ from evalplan.analysis.paired import PairedTest, constant_interval, difference_t
 from evalplan.analysis.proportions import ProportionMethod, proportion_interval
 from evalplan.analysis.resampling import bootstrap_interval, sign_flip_p
 from evalplan.analysis.variance import decoding_variance, split_uneven_variance
-from evalplan.readers.pairing import Pair, Side
+from evalplan.readers.pairing import Pair, Side, item_name
 from evalplan.tools.comparison import Accuracy, MissingScores, Resampled, TestName, VarianceParts
 from evalplan.tools.scale import Scale
 
@@ -102,6 +102,7 @@ class PairStatistics:
         if not any([absent_a, absent_b, lost_a, lost_b]):
             return None
         scale = self._scale
+        gaps = np.flatnonzero((a.samples * b.samples == 0) | (a.unscored + b.unscored > 0))
         bounds = [
             mean_bounds(
                 side.means / scale.divisor, side.samples, side.unscored, items, scale.bounds
@@ -114,6 +115,7 @@ class PairStatistics:
             missing_b=absent_b,
             unscored_samples_a=lost_a,
             unscored_samples_b=lost_b,
+            examples=[item_name(self._pair.items[item]) for item in gaps[:3].tolist()],
             gap_bounds=gap_bounds(*bounds),
         )
 

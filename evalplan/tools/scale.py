@@ -32,7 +32,7 @@ def shared_scale(models: list[tuple[ScoreTable, int]], max_score: float | None) 
     inside = (ranges[:, 0] >= -_ROUNDING * top) & (ranges[:, 1] <= top * (1 + _ROUNDING))
     highest, lowest = ranges[:, 1].max(), ranges[:, 0].min()
     if inside.all():
-        suspect = top > 1 and ranges[:, 1].min() <= 1
+        suspect = top > 1 and bool(ranges[:, 1].min() <= 1)
         warning = f"One model has no score above 1. Check that both are out of {top:g}."
         return Scale(divisor=top, warnings=(warning,) * suspect)
     outside = _describe(*models[int(inside.argmin())])

@@ -65,8 +65,10 @@ def cautions(result: "Comparison") -> list[str]:
         lost = missing.unscored_samples_a, missing.unscored_samples_b
         repeats = f" Repeats without a score: {lost[0]:,} and {lost[1]:,}." if any(lost) else ""
         reach = " points" if result.unit == "fraction" else ", for scores in the range seen"
+        examples = ", ".join(repr(item[:60]) for item in missing.examples)
         found.append(
-            f"Scores are missing: of {missing.items:,} items, {result.model_a} lacks "
+            f"Scores are missing{f' (such as for {examples})' if examples else ''}: of "
+            f"{missing.items:,} items, {result.model_a} lacks "
             f"{missing.missing_a:,} and {result.model_b} lacks {missing.missing_b:,}, which leaves "
             f"{result.items:,} paired.{repeats} Had all been scored, the gap would lie between "
             f"{low} and {high}{reach}."

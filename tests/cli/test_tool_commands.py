@@ -1,0 +1,73 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from evalplan.cli.app import app
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture
+def files(tmp_path):
+    for name, scores in [("tuned", [1] * 9 + [0, ""]), ("base", [0] * 8 + [1, 0, 0])]:
+        rows = "".join(f"{item},{score}\n" for item, score in enumerate(scores))
+        (tmp_path / f"{name}.csv").write_text("id,score\n" + rows)
+    return tmp_path / "tuned.csv", tmp_path / "base.csv"
+
+
+def test_power_in_words_and_in_json():
+    arguments = ["power", "--baseline", 0.75, "--delta", 0.03]
+    text = run(*arguments, "--simulate", 500).stdout
+    assert all(part in text for part in ["1,568 items", "right order", "HumanEval", "Simulated"])
+    assert json.loads(run(*arguments, "--json").stdout)["items"] == 1568
+    with_items = json.loads(run(*arguments, "--items", 164, "--json").stdout)
+    assert round(with_items["detectable_gap"], 3) == 0.093
+
+
+def test_compare_ends_in_the_sentence(files):
+    lines = run("compare", *files, "--permutations", 999, "--bootstraps", 999).stdout.splitlines()
+    assert lines[-1].startswith("tuned is better than base by 80.0 points")
+    assert {"Permutation", "Bootstrap", "Resolution"} <= {line[:11].strip() for line in lines}
+
+
+def test_compare_in_json_has_its_warnings_on_stderr_too(files):
+    result = run("compare", *files, "--json")
+    document = json.loads(result.stdout)
+    assert (document["items"], document["gap"], document["p_value"]) == (10, 0.8, 0.0078125)
+    assert document["interval"][0] > 0
+    assert "Scores are missing" in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["power", "--delta", 3], ["compare", "no.csv", "nor.csv"]])
+def test_bad_input_exits_with_2(arguments):
+    result = run(*arguments, "--json")
+    assert result.exit_code == json.loads(result.stdout)["exit_code"] == 2
+
+
+def test_a_models_name_stays_text(tmp_path):
+    (tmp_path / "wide.csv").write_text("id,[red]a[/red],b\x1b[2J\n1,1,0\n2,0,0\n")
+    text = run("compare", tmp_path / "wide.csv").stdout
+    assert "[red]a[/red]" in text
+    assert "\x1b[2J" not in text
+
+
+def loaded_by(*arguments):
+    script = (
+        "import sys; from evalplan.cli.app import app\n"
+        "app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, check=True
+    )
+    return set(done.stdout.splitlines()[-1].decode().split())
+
+
+def test_commands_import_only_what_they_need(files):
+    assert not loaded_by("--help") & {"scipy", "pandas"}
+    slow = {"scipy.stats", "scipy.optimize", "matplotlib", "evalplan.study"}
+    assert not loaded_by("compare", *files) & slow

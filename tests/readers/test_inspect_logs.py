@@ -1,0 +1,121 @@
+"""Most of these stand in for Inspect's reader, so that they also run without the extra."""
+
+from importlib.util import find_spec
+from types import SimpleNamespace as Fields
+
+import pytest
+
+from evalplan import EvalplanError, compare, extras
+from evalplan.readers import inspect_logs
+from evalplan.readers.choices import Selection
+from evalplan.readers.scores import read_scores
+
+needs_inspect = pytest.mark.skipif(not find_spec("inspect_ai"), reason="needs the inspect extra")
+
+
+def sample(item, value, epoch=1, question=None):
+    scores = None if value is None else {"match": Fields(value=value)}
+    return Fields(id=item, epoch=epoch, input=question or f"q{item}", choices=None, scores=scores)
+
+
+@pytest.fixture
+def write_log(tmp_path, monkeypatch):
+    logs = {}
+    monkeypatch.setattr(inspect_logs, "require", lambda *args, **kwargs: None)
+    monkeypatch.setattr(inspect_logs, "_load", logs.get)
+
+    def write(model, samples, status="success", ids=None, epochs=1, reducer=None):
+        spec = Fields(
+            model=model,
+            model_args={},
+            task="sums",
+            created="today",
+            config=Fields(epochs=epochs, epochs_reducer=reducer),
+            dataset=Fields(sample_ids=ids),
+        )
+        path = tmp_path / f"{model}.eval"
+        path.touch()
+        logs[path] = Fields(status=status, samples=samples, eval=spec, results=None)
+        return path
+
+    return write
+
+
+def test_grades_are_valued_and_epochs_are_samples(write_log):
+    samples = [sample(1, "C"), sample(1, "P", 2), sample(2, "I"), sample(2, "N", 2)]
+    table = read_scores(write_log("m", samples, epochs=2, reducer=["max"]))
+    assert (table.means.tolist(), table.samples.tolist()) == ([[0.75, 0]], [[2, 2]])
+    assert "reduces its epochs by max" in table.provenance.warnings[0]
+
+
+def test_an_unknown_grade_is_not_taken_for_zero(write_log):
+    with pytest.raises(EvalplanError, match="sample 2, epoch 1: match is 'maybe'"):
+        read_scores(write_log("m", [sample(1, "C"), sample(2, "maybe")]))
+
+
+def test_a_score_of_several_parts_needs_a_choice(write_log):
+    path = write_log("m", [sample(1, {"right": "C", "style": 0.25})])
+    with pytest.raises(EvalplanError, match=r"--metric: match\.right, match\.style"):
+        read_scores(path)
+    assert read_scores(path, Selection(metric="match.style")).means.tolist() == [[0.25]]
+
+
+def test_a_cancelled_run_says_so_and_its_unscored_items_are_missing(write_log, tmp_path):
+    write_log("a", [sample(1, "C"), sample(2, "C"), sample(3, None)], "cancelled", [1, 2, 3, 4])
+    write_log("b", [sample(1, "C"), sample(2, "I"), sample(3, "I")])
+    result = compare(tmp_path)
+    assert "was cancelled" in result.warnings[0]
+    assert (result.items, result.missing.missing_a, result.missing.missing_b) == (2, 2, 1)
+    with pytest.raises(EvalplanError, match="no samples: the run was cancelled"):
+        read_scores(write_log("c", None, "cancelled"))
+
+
+def test_the_same_id_for_another_question_is_refused(write_log):
+    a = write_log("a", [sample(1, "C"), sample(2, "C")])
+    b = write_log("b", [sample(1, "C"), sample(2, "C", question="shuffled")])
+    with pytest.raises(EvalplanError, match="Item '2' has a different question"):
+        compare(a, b)
+
+
+def test_without_inspect_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    (tmp_path / "log.json").write_text('{"version": 2, "eval": {"task": "sums"}}')
+    with pytest.raises(EvalplanError, match=r"\[inspect\]"):
+        read_scores(tmp_path / "log.json")
+
+
+@needs_inspect
+@pytest.mark.parametrize("suffix", [".eval", ".json"])
+def test_a_log_written_by_inspect(tmp_path, suffix):
+    from inspect_ai import log, scorer
+
+    spec = log.EvalSpec(
+        created="2026-01-01T00:00:00+00:00",
+        task="sums",
+        model="mockllm/model",
+        dataset=log.EvalDataset(sample_ids=[1, 2]),
+        config=log.EvalConfig(),
+    )
+    samples = [
+        log.EvalSample(id=i, epoch=1, input=f"q{i}", target="", scores={"m": scorer.Score(value=v)})
+        for i, v in [(1, "C"), (2, "I")]
+    ]
+    path = tmp_path / f"run{suffix}"
+    log.write_eval_log(log.EvalLog(status="success", eval=spec, samples=samples), str(path))
+    assert read_scores(tmp_path).means.tolist() == [[1, 0]]
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(EvalplanError, match="Inspect cannot read"):
+        read_scores(path)
+
+
+@needs_inspect
+def test_real_logs(shared_file):
+    folder = shared_file("data/harness-logs/inspect")
+    epochs = compare(folder / "log_streaming.eval", folder / "log_streaming.eval").accuracy_a
+    assert (epochs.mean, epochs.standard_error, epochs.samples) == (0.75, 0.25, 2)
+    for name in ("log_formats.eval", "log_formats.json"):
+        assert read_scores(folder / name).means.tolist() == [[0]]
+    arc = compare(folder / "data_arc_sonnet.json", folder / "data_arc_qwen.json")
+    assert (arc.items, arc.gap, arc.missing.missing_b) == (3, pytest.approx(2 / 3), 2)
+    cancelled = read_scores(folder / "2025-05-12T20-28-13-04-00_popularity.json")
+    assert "was cancelled" in cancelled.provenance.warnings[0]

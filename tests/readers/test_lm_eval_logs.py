@@ -1,0 +1,114 @@
+import json
+
+import pytest
+
+from evalplan import EvalplanError, compare
+from evalplan.readers.choices import Selection
+from evalplan.readers.scores import read_scores
+
+EARLY, LATE = "2026-01-02T03-04-05.000006", "2026-02-02T03-04-05.000006"
+
+
+def write_samples(folder, task, scores, stamp=EARLY, metrics=("acc",), question="q"):
+    """`scores` maps each filter to its items' scores."""
+    folder.mkdir(parents=True, exist_ok=True)
+    records = [
+        {"doc_id": item, "resps": [], "filter": name, "metrics": list(metrics)}
+        | {"doc_hash": f"{task}{question}{item}"}
+        | dict.fromkeys(metrics, score)
+        for name, values in scores.items()
+        for item, score in enumerate(values)
+    ]
+    path = folder / f"samples_{task}_{stamp}.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def write_results(folder, model, stamp=EARLY, **fields):
+    path = folder / f"results_{stamp}.json"
+    path.write_text(json.dumps({"results": {}, "configs": {}, "model_name": model, **fields}))
+    return path
+
+
+def test_a_filter_must_be_chosen(tmp_path):
+    path = write_samples(tmp_path, "sums", {"strict": [0, 0, 1], "loose": [1, 1, 1]})
+    with pytest.raises(EvalplanError, match="--filter: strict, loose"):
+        read_scores(path)
+    with pytest.raises(EvalplanError, match="no filter 'lax'"):
+        read_scores(path, Selection(filter="lax"))
+    for selection in (Selection(filter="strict"), Selection(metric="acc,strict")):
+        assert read_scores(path, selection).means.tolist() == [[0, 0, 1]]
+
+
+def test_an_old_log_that_does_not_name_its_filters_is_refused(tmp_path):
+    line = json.dumps({"doc_id": 0, "target": 3, "resps": [], "exact_match": 1.0}) + "\n"
+    (tmp_path / "old.jsonl").write_text(line)
+    assert read_scores(tmp_path / "old.jsonl").provenance.metric == "exact_match"
+    (tmp_path / "old.jsonl").write_text(line * 2)
+    with pytest.raises(EvalplanError, match=r"line 2.*once for each filter"):
+        read_scores(tmp_path / "old.jsonl")
+
+
+def test_a_metric_must_be_chosen_and_must_be_a_number(tmp_path):
+    path = write_samples(tmp_path, "sums", {"none": [1, 0]}, metrics=("acc", "acc_norm"))
+    with pytest.raises(EvalplanError, match="--metric: acc, acc_norm"):
+        read_scores(path)
+    path = write_samples(tmp_path, "words", {"none": [["a", "b"]]}, metrics=("bleu",))
+    with pytest.raises(EvalplanError, match="no metric with a number"):
+        read_scores(path)
+
+
+def test_folders_keep_tasks_apart_and_take_names_from_the_results(tmp_path):
+    for model, sums in [("base", [0, 0]), ("tuned", [1, 0])]:
+        folder = tmp_path / model / "org__name"
+        write_samples(folder, "two_sums", {"strict": sums, "loose": [1, 1]})
+        write_samples(folder, "facts", {"none": [1, 0, 1]}, stamp=LATE)
+        write_results(folder, f"org/{model}")
+        write_results(folder, f"org/{model}", stamp=LATE)
+    pooled = compare(tmp_path / "tuned", tmp_path / "base", filter="strict")
+    assert (pooled.model_a, pooled.items, pooled.gap) == ("org/tuned", 5, 0.2)
+    assert pooled.tasks == ["facts", "two_sums"]
+    assert compare(tmp_path, filter="strict", task="two_sums").gap == -0.5
+
+
+def test_two_runs_of_one_model_are_not_merged(tmp_path):
+    for stamp, scores in [(EARLY, [1, 1]), (LATE, [0, 1])]:
+        write_samples(tmp_path, "sums", {"none": scores}, stamp)
+        results = write_results(tmp_path, "m", stamp)
+    assert read_scores(tmp_path).models == [f"m@{EARLY}", f"m@{LATE}"]
+    assert read_scores(results).means.tolist() == [[0, 1]]
+
+
+def test_the_same_id_for_another_question_is_refused(tmp_path):
+    a = write_samples(tmp_path / "a", "sums", {"none": [1, 0]})
+    b = write_samples(tmp_path / "b", "sums", {"none": [1, 0]}, question="other")
+    for sources in [(a, b), (tmp_path,)]:
+        with pytest.raises(EvalplanError, match="different question"):
+            compare(*sources)
+
+
+def test_results_without_samples_ask_for_them(tmp_path):
+    with pytest.raises(EvalplanError, match="--log_samples"):
+        read_scores(write_results(tmp_path, "m"))
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("wer", 1), ("perplexity", -1)])
+def test_the_direction_of_a_metric_is_respected(tmp_path, metric, sign):
+    for model, size in [("a", 9), ("b", 3)]:
+        write_samples(tmp_path / model, "t", {"none": [sign * size] * 8}, metrics=[metric])
+        write_results(tmp_path / model, model, higher_is_better={"t": {metric: False}})
+    assert compare(tmp_path).verdict == "b_better"
+
+
+def test_real_runs_that_were_cut_short(shared_file):
+    result = compare(shared_file("data/harness-logs/lm-eval/gsm8k-two-models"))
+    assert (result.accuracy_a.mean, result.accuracy_b.mean) == pytest.approx((1 / 3, 2 / 3))
+    assert (result.model_a, result.items, result.missing.items) == ("gemma3:12b-u1", 3, 100)
+    assert "cut short" in result.warnings[0]
+
+
+def test_a_real_log_with_two_filters(shared_file):
+    folder = shared_file("data/harness-logs/lm-eval/gsm8k-no-results-file")
+    for name, accuracy in [("strict-match", 0.1), ("flexible-extract", 0.8)]:
+        means = read_scores(folder, Selection(filter=name)).means
+        assert (means.shape, means.mean()) == ((1, 10), pytest.approx(accuracy))
