@@ -10,6 +10,8 @@ from evalplan.errors import InputError
 
 # Past this many items, t and z agree to more digits than a float holds.
 _NORMAL_FROM_ITEMS = 10**9
+# Past this noncentrality, scipy's series may not converge, and only t's denominator still varies.
+_CERTAIN_FROM_SHIFT = 10**4
 
 
 def power_constant(alpha: float, power: float) -> float:
@@ -43,9 +45,13 @@ def t_power(effect: float, items: int, alpha: float) -> float:
 
     `effect` is the gap over the standard deviation of the item differences.
     """
-    degrees = items - 1
+    degrees, shift = items - 1, abs(effect) * math.sqrt(items)
+    if items > _NORMAL_FROM_ITEMS:
+        return float(special.ndtr(shift + special.ndtri(alpha / 2)))
     critical = -special.stdtrit(degrees, alpha / 2)
-    return float(scipy.stats.nct.sf(critical, degrees, abs(effect) * math.sqrt(items)))
+    if shift > _CERTAIN_FROM_SHIFT:
+        return float(special.chdtr(degrees, degrees * (shift / critical) ** 2))
+    return float(scipy.stats.nct.sf(critical, degrees, shift))
 
 
 def t_items(gap: float, variance: float, alpha: float, power: float) -> int:

@@ -38,15 +38,15 @@ def plain_name(path: Path) -> Path:
 
 def read_content(path: Path) -> bytes:
     check_size(path, path.stat().st_size)
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if path.suffix.lower() == ".gz":
-        try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{path} is not a whole gzip file ({error}).") from None
-    check_size(path, len(content))
-    return content
+    content = io.BytesIO()
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while block := file.read(2**24):
+                content.write(block)
+                check_size(path, content.tell())
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file ({error}).") from None
+    return content.getvalue()
 
 
 def not_utf8(path: Path, content: bytes) -> InputError:

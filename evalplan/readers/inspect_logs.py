@@ -1,5 +1,6 @@
 """Inspect logs, read by Inspect's own reader. An epoch is a sample."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,9 @@ def _load(path: Path) -> Any:
             path.resolve(), format=kind, exclude_fields=_TRANSCRIPT if kind == "eval" else None
         )
     except Exception as error:  # Its zip, JSON and schema errors share no base.
+        reason = textwrap.shorten(f"{type(error).__name__}: {error}", 200)
         raise InputError(
-            f"Inspect cannot read {path} ({type(error).__name__}: {str(error)[:200]}). "
+            f"Inspect cannot read {path} ({reason}). "
             "Give the log as Inspect wrote it, or upgrade inspect-ai."
         ) from None
 

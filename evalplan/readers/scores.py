@@ -87,6 +87,8 @@ def _read_file(path: Path, selection: Selection) -> ScoreTable:
         if isinstance(document, dict) and {"results", "configs"} <= document.keys():
             samples = lm_eval_logs.samples_beside(path)
             return lm_eval_logs.read_lm_eval(dict.fromkeys(samples), selection, str(path))
+        if isinstance(document, dict) and "eval" in document:
+            return inspect_logs.read_inspect([path], selection, str(path))
         sheet = records_sheet(path, enumerate(_records(path, document), start=1), "record")
     # A pipe has no suffix to go by.
     elif suffix in (".jsonl", ".ndjson") or (not suffix and content.startswith(b"{")):

@@ -199,6 +199,8 @@ def _optional_labels(sheet: Sheet, column: int) -> Labels | None:
 
 
 def _repeats_fault(sheet: Sheet, others: list[int]) -> str | None:
+    if "filtered_resps" in sheet.keys:
+        return "lm-eval writes each item once for each filter: name them in a `filter` column"
     for column in others:
         if sheet.keys[column] in _TELLS_ROWS_APART:
             return (

@@ -33,7 +33,7 @@ BENCHMARK_ITEMS = {
 MAX_ITEMS = 10**12
 MAX_TRIALS = 10**7
 # Past this, the exact test and the closed form agree, and the exact sum is slow.
-MAX_EXACT_ITEMS = 10**6
+MAX_EXACT_ITEMS = 200_000
 
 
 def power(

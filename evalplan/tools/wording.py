@@ -1,5 +1,6 @@
 """A comparison in plain words: its closing sentence, and what a reader has to be warned of."""
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -7,6 +8,7 @@ if TYPE_CHECKING:
 
 FEW_CLUSTERS = 30
 FEW_UNITS = 20
+_LOSS = re.compile(r"(?<![a-z])(loss|errors?|[wc]er|r?mse|mae|nll|ppl|latency|cost|brier)(?![a-z])")
 
 
 def amount(value: float, unit: str, sign: str = "") -> str:
@@ -72,6 +74,10 @@ def cautions(result: "Comparison") -> list[str]:
             f"{missing.missing_a:,} and {result.model_b} lacks {missing.missing_b:,}, which leaves "
             f"{result.items:,} paired.{repeats} Had all been scored, the gap would lie between "
             f"{low} and {high}{reach}."
+        )
+    if not result.lower_is_better and _LOSS.search((result.metric or "").casefold()):
+        found.append(
+            f"A higher {result.metric} was taken as better. If not, add --lower-is-better."
         )
     if len(result.tasks) > 1:
         found.append(

@@ -1,5 +1,6 @@
 """Most of these stand in for Inspect's reader, so that they also run without the extra."""
 
+import json
 from importlib.util import find_spec
 from types import SimpleNamespace as Fields
 
@@ -77,9 +78,10 @@ def test_the_same_id_for_another_question_is_refused(write_log):
         compare(a, b)
 
 
-def test_without_inspect_the_extra_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize("padding", [0, 10_000], ids=["as written", "keys reordered"])
+def test_without_inspect_the_extra_is_named(tmp_path, monkeypatch, padding):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    (tmp_path / "log.json").write_text('{"version": 2, "eval": {"task": "sums"}}')
+    (tmp_path / "log.json").write_text(json.dumps({"x": " " * padding, "eval": {"task": "sums"}}))
     with pytest.raises(EvalplanError, match=r"\[inspect\]"):
         read_scores(tmp_path / "log.json")
 

@@ -150,6 +150,7 @@ def test_a_wide_table_says_which_columns_it_left_out(read):
         ("id,subject,score\n1,law,1\n1,art,0\n", "column 'subject' tells them apart"),
         ("id,cluster,score\n1,law,1\n1,art,0\n", "row 3: item '1' has a different cluster"),
         ("model,id,doc_hash,score\na,1,x,1\nb,1,y,0\n", "row 3: .*different question"),
+        ("doc_id,filtered_resps,acc\n1,x,1\n1,y,0\n", "once for each filter"),
         ("id,correct,count\n1,5,4\n", "row 2: 5 correct of 4"),
         ("id,correct,count\n1,0.5,4\n", "row 2: 0.5 correct of 4"),
         ("id,correct\n1,3\n", "3 correct of 1"),

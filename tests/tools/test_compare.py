@@ -169,6 +169,8 @@ def test_lower_is_better_changes_the_verdict_and_not_the_gap():
     result = run([1] * 8, [0] * 8, lower_is_better=True)
     assert (result.gap, result.verdict) == (1, "b_better")
     assert result.summary.startswith("second is better")
+    errors = frame([1, 0], word_error_rate=0.5)
+    assert warned(compare(errors, errors, metric="word_error_rate"), "--lower-is-better")
 
 
 def test_clusters_are_the_units_on_request():

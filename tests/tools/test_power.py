@@ -101,6 +101,12 @@ def test_variance_design_sizes_for_the_t_test():
     assert power(delta=0.2, item_variance=0.0001).items == 2
 
 
+def test_variance_design_at_its_extremes():
+    assert power(delta=1e-6, item_variance=1e8).power == pytest.approx(0.8)
+    tiny = {"item_variance": 0.1, "items": 2, "alpha": 1e-9}
+    assert power(delta=power(**tiny).detectable_gap, **tiny).power == pytest.approx(0.8)
+
+
 def test_only_decoding_variance_shrinks_with_samples():
     parts = {"delta": 0.03, "item_variance": 0.05, "decoding_variance": 0.15}
     assert power(samples=5, **parts).variance == pytest.approx(0.08)
