@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.lab import Lab
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,3 +21,8 @@ def shared_file():
         return SHARED / name
 
     return find
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    return Lab(tmp_path, monkeypatch)

@@ -1,0 +1,92 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from evalplan.cli.app import app
+from tests.support.lab import edit_lines
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def document(*arguments, code=0):
+    def refuse(constant):
+        raise AssertionError(f"{constant} in JSON")
+
+    return json.loads(run(*arguments, "--json", code=code).stdout, parse_constant=refuse)
+
+
+def test_a_whole_study_in_json_following_status(lab, monkeypatch):
+    monkeypatch.chdir(lab.study())
+    outputs = {}
+    for state in ("draft", "piloted", "planned", "finished"):
+        standing = document("status")
+        assert standing["state"] == state
+        command = standing["next_command"].split()[1]
+        outputs[command] = document(command)
+    pair = {"benchmark", "model_a", "model_b", "items"}
+    planned = {"status", "pilot_gap", "item_variance", "decoding_share"}
+    confirmed = {"gap", "interval", "p_value", "verdict"}
+    assert outputs["commit-plan"]["comparisons"][0].keys() > pair | planned
+    assert outputs["run-confirmation"]["comparisons"][0].keys() > pair | confirmed
+    assert outputs["commit-plan"]["plan_hash"] == outputs["run-confirmation"]["plan_hash"]
+    assert outputs["audit"]["ok"]
+    assert all(check.keys() > {"name", "ok", "detail"} for check in outputs["audit"]["checks"])
+
+
+def test_a_whole_study_on_screen_keeps_names_as_text(lab):
+    study = lab.study({"[bold]x[/]": 0.8, ":smile:": 0.4})
+    pilot = run("run-pilot", study)
+    assert "pilot 192/192" in pilot.stderr
+    assert "[bold]x[/]" in pilot.stdout
+    assert "nothing was written" in run("commit-plan", study, "--dry-run").stdout
+    plan = run("commit-plan", study).stdout
+    assert (study / "plan.sha256").read_text()[:64] in plan
+    assert "Publish it" in plan
+    assert "[bold]x[/] is better than :smile:" in run("run-confirmation", study).stdout
+    assert "Audit passed." in run("audit", study).stdout
+    assert "Next: evalplan audit" in run("status", study).stdout
+    edit_lines(
+        study / "pilot" / next((study / "pilot").iterdir()),
+        lambda a: a[0].update(item_id="\x1b[2J"),
+    )
+    failed = run("audit", study, code=1).stdout
+    assert "\\x1b[2J" in failed
+    assert "\x1b" not in failed
+
+
+def test_exit_codes(lab, tmp_path):
+    assert "evalplan init" in document("run-pilot", tmp_path / "none", code=2)["error"]
+    assert not (tmp_path / "none").exists()
+    study = lab.study({"a": 0.5, "b": {"accuracy": 0.5, "fails_on": list(range(300))}})
+    assert "run-pilot" in run("run-confirmation", study, code=2).stderr
+    assert "unanswered" in run("run-pilot", study, code=4).stderr
+
+
+def test_init_never_overwrites(tmp_path):
+    run("init", tmp_path / "new", "--template", "six-model")
+    assert document("status", tmp_path / "new")["study"] == "six-model"
+    run("init", tmp_path / "new", code=2)
+    assert "six-model" in run("init", tmp_path / "other", "--template", "x", code=2).stderr
+
+
+def test_a_missing_engine_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vllm", None)
+    run("init", tmp_path)
+    assert 'pip install ".[vllm]"' in run("run-pilot", tmp_path, code=2).stderr
+    assert not (tmp_path / "protocol.lock.json").exists()
+
+
+@pytest.mark.parametrize("command", ["run-pilot", "commit-plan", "run-confirmation"])
+def test_the_stages_are_commands_of_their_own(command, tmp_path):
+    program = Path(sys.executable).with_name(command)
+    result = subprocess.run([program, "--json"], cwd=tmp_path, capture_output=True, check=False)
+    assert result.returncode == 2
+    assert "no protocol.yaml" in json.loads(result.stdout)["error"]

@@ -1,0 +1,55 @@
+"""Every stage on SmolLM2-135M from the hub: one model as two arms."""
+
+import json
+
+import pytest
+
+import evalplan
+from evalplan.errors import InputError
+from tests.support.lab import read_lines
+
+PROTOCOL = """
+engine: {engine}
+engine_args: {{dtype: float32}}
+models:
+  plain: HuggingFaceTB/SmolLM2-135M-Instruct
+  hurried: {{id: HuggingFaceTB/SmolLM2-135M-Instruct, system: Think aloud., max_tokens: 2}}
+benchmarks:
+  sums: {{preset: arithmetic, count: 60, max_tokens: 16}}
+decoding: {{samples: 2}}
+items: {{pilot: 6}}
+plan: {{rule: fixed, smallest_effect: 0.7}}
+"""
+ENGINES = [
+    pytest.param("transformers", marks=pytest.mark.model),
+    pytest.param("vllm", marks=pytest.mark.vllm),
+]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_pilot_plan_confirmation_and_audit(engine, tmp_path):
+    pytest.importorskip(engine)
+    (tmp_path / "protocol.yaml").write_text(PROTOCOL.format(engine=engine))
+    pilot = evalplan.run_pilot(tmp_path)
+    plan = evalplan.commit_plan(tmp_path)
+    (result,) = evalplan.run_confirmation(tmp_path).comparisons
+    assert evalplan.audit(tmp_path, expect=plan.plan_hash).ok
+
+    assert pilot.models[1].truncated_rate > 0.8
+    assert result.items == plan.comparisons[0].items >= 16
+    lock = json.loads((tmp_path / "protocol.lock.json").read_text())
+    assert len(lock["models"]["plain"]["weights"]["revision"]) == 40
+    plain, hurried = (read_lines(tmp_path / f"pilot/{arm}.jsonl") for arm in lock["models"])
+    assert len({answer["text"] for answer in plain}) > 6
+    assert not {a["prompt_sha256"] for a in plain} & {a["prompt_sha256"] for a in hurried}
+    run = json.loads((tmp_path / "runs/confirmation/plain.1.json").read_text())
+    assert engine in run["environment"]
+
+
+@pytest.mark.model
+def test_a_wrong_revision_is_refused_before_freezing(tmp_path):
+    protocol = PROTOCOL.format(engine="transformers").replace("system:", "revision: nil, system:")
+    (tmp_path / "protocol.yaml").write_text(protocol)
+    with pytest.raises(InputError, match=r"models\.hurried\.id.*revision `nil`"):
+        evalplan.run_pilot(tmp_path)
+    assert not (tmp_path / "protocol.lock.json").exists()

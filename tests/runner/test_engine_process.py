@@ -1,0 +1,82 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from evalplan.errors import EngineError
+from evalplan.runner.engine_process import running_engine
+from evalplan.runner.engines import ENGINES
+from evalplan.runner.engines.base import ModelSpec, Request
+
+TARGET = "tests.support.fake_engine:FakeEngine"
+REQUESTS = [Request("b", str(n), 0, f"What is {n} + 1?", seed=n, max_tokens=9) for n in range(5)]
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.setitem(ENGINES, "fake", TARGET)
+
+    def make(**traits):
+        (tmp_path / "config.json").write_text(json.dumps({"accuracy": 2} | traits))
+        return ModelSpec("m", "fake", str(tmp_path))
+
+    return make
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, check=False)
+    return state.stdout.strip()[:1] not in (b"", b"Z")
+
+
+def test_an_engine_answers_from_its_own_process_and_then_ends(model, capfd):
+    with running_engine(model()) as engine:
+        pid = engine.environment["pid"]
+        for _ in range(2):
+            texts = [reply.text for _, reply in engine.generate(REQUESTS)]
+            assert texts == [f"It is {n + 1}." for n in range(5)]
+    assert pid != str(os.getpid())
+    assert not is_running(pid)
+    assert capfd.readouterr().out == ""
+
+
+def test_a_crash_keeps_what_came_before_it(model):
+    arrived = []
+    with (
+        pytest.raises(EngineError, match="ended with code -9"),
+        running_engine(model(die_at=3)) as e,
+    ):
+        arrived.extend(e.generate(REQUESTS))
+    assert len(arrived) == 3
+
+
+def test_a_failed_load_gives_the_cause_and_the_fix(model):
+    with (
+        pytest.raises(EngineError, match=r"CUDA out of memory.*batch_size"),
+        running_engine(model(load_error="CUDA out of memory")),
+    ):
+        pass
+
+
+def test_an_engine_does_not_outlive_its_parent(model):
+    script = (
+        "import os, sys\n"
+        "from evalplan.runner.engine_process import ENGINES, ModelSpec, running_engine\n"
+        f"ENGINES['fake'] = {TARGET!r}\n"
+        "with running_engine(ModelSpec('m', 'fake', sys.argv[1])) as engine:\n"
+        "    print(engine.environment['pid'], flush=True)\n"
+        "    os.kill(os.getpid(), 9)\n"
+    )
+    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [sys.executable, "-c", script, model().source]
+    parent = subprocess.run(command, capture_output=True, env=os.environ | root, check=False)
+    pid = parent.stdout.decode().strip()
+    assert pid.isdigit()
+    for _ in range(200):
+        if not is_running(pid):
+            return
+        time.sleep(0.05)
+    pytest.fail("the engine is still running")

@@ -1,0 +1,156 @@
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import evalplan
+from evalplan.errors import InputError, StageRefusedError
+from evalplan.records import digest_file
+from tests.support.lab import Lab, edit_json, edit_lines, read_lines, retype, snapshot
+
+FRESH = "confirmation/good.jsonl"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        return Lab(tmp_path_factory.mktemp("lab"), monkeypatch).finished(rows=120)
+
+
+@pytest.fixture
+def study(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "moved")
+
+
+def faults(result):
+    assert not result.ok
+    return "\n".join(f"{check.name}: {check.detail}" for check in result.checks if not check.ok)
+
+
+def test_a_moved_study_passes_without_its_models_and_data(study):
+    shutil.rmtree(study / "weights")
+    (study / "sums.jsonl").unlink()
+    before = snapshot(study)
+    result = evalplan.audit(study, expect=digest_file(study / "plan.json").upper())
+    assert result.ok
+    assert not any(check.skipped for check in result.checks)
+    assert snapshot(study) == before
+
+
+def test_another_hash_than_expected(study):
+    assert "expected hash" in faults(evalplan.audit(study, expect="0" * 64))
+    with pytest.raises(InputError, match="64"):
+        evalplan.audit(study, expect="")
+
+
+def line(file, number, **values):
+    return lambda s: edit_lines(s / file, lambda records: records[number - 1].update(values))
+
+
+def rehashed(change):
+    def tamper(study):
+        edit_json(study / "plan.json", change)
+        (study / "plan.sha256").write_text(f"{digest_file(study / 'plan.json')}  plan.json\n")
+
+    return tamper
+
+
+def verdict(**values):
+    return lambda s: edit_json(s / "results.json", lambda r: r["comparisons"][0].update(values))
+
+
+def pilot_item_as_fresh(study):
+    line(FRESH, 1, item_id=read_lines(study / "items/sums.jsonl")[0]["id"])(study)
+
+
+TAMPERING = [
+    (line(FRESH, 3, text="It is 0."), rf"{FRESH}, line 3 \(sums item"),
+    (line("pilot/poor.jsonl", 5, text="x"), "pilot/poor.jsonl, line 5"),
+    (line(FRESH, 2, seed=1), f"confirmation seeds: {FRESH}, line 2"),
+    (line(FRESH, 2, plan_hash="0" * 64), "tied to another plan"),
+    (line(FRESH, 2, model="poor"), "is an answer of poor"),
+    (line(FRESH, 2, format_version=2), "Upgrade evalplan"),
+    (line("scores/confirmation.jsonl", 4, scores={"numeric": 0.5}), "not the stored 0.5"),
+    (line("scores/confirmation.jsonl", 4, scores={}), "has no score"),
+    (line("items/sums.jsonl", 30, reference="1"), "items/sums.jsonl does not match"),
+    (line("items/sums.jsonl", 30, columns={}), "items/sums.jsonl, line 30"),
+    (pilot_item_as_fresh, "is no part of the confirmation"),
+    (lambda s: edit_lines(s / FRESH, list.pop), f"{FRESH} lacks sums item"),
+    (lambda s: edit_lines(s / FRESH, lambda a: a.append(a[0])), "is there twice"),
+    (
+        lambda s: shutil.copy(s / FRESH, s / "confirmation/extra.jsonl"),
+        "none of the study's models",
+    ),
+    (lambda s: (s / FRESH).write_text("{broken\n"), "line 1 is damaged"),
+    (rehashed(lambda p: p["comparisons"][0].update(items=16)), "comparisons.0.items is 16"),
+    (rehashed(lambda p: p["settings"].update(alpha=0.2)), "settings.alpha is 0.2"),
+    (rehashed(lambda p: p["files"].update({"../x": "0"})), r"\.\./x is missing"),
+    (verdict(verdict="b_better"), "comparisons.0.verdict is 'b_better'"),
+    (verdict(p_value=1e-30), "comparisons.0.p_value"),
+    (lambda s: retype(s, "pilot: 24", "pilot: 25"), "items.pilot: frozen as 24"),
+]
+
+
+@pytest.mark.parametrize(("tamper", "named"), TAMPERING, ids=[named for _, named in TAMPERING])
+def test_tampering_is_caught_and_named(study, tamper, named):
+    tamper(study)
+    assert re.search(named, faults(evalplan.audit(study)))
+
+
+@pytest.mark.parametrize("damage", ["removed", "emptied", "garbled"])
+def test_any_damaged_file_fails_the_audit_without_a_crash(study, damage):
+    for path, content in snapshot(study).items():
+        name = path.relative_to(study).as_posix()
+        if name.startswith((".", "weights", "sums")) or (name, damage) == (
+            "results.json",
+            "removed",
+        ):
+            continue
+        path.write_bytes(b"" if damage == "emptied" else b"\xff[" + content)
+        if damage == "removed":
+            path.unlink()
+        assert path.name in faults(evalplan.audit(study)), name
+        path.write_bytes(content)
+
+
+def test_nothing_to_audit_before_the_plan(lab):
+    with pytest.raises(StageRefusedError, match="commit-plan"):
+        evalplan.audit(lab.piloted())
+
+
+def test_code_from_the_study_runs_only_when_allowed(lab, tmp_path):
+    study = lab.study(benchmarks={"sums": {"path": "sums.jsonl", "grader": "mine.py:score"}})
+    marker = tmp_path / "ran"
+    (study / "mine.py").write_text(
+        f"open({str(marker)!r}, 'w').close()\n"
+        "def score(text, reference):\n    return 0.25 + 0.5 * (reference in text)\n"
+    )
+    for stage in (evalplan.run_pilot, evalplan.commit_plan, evalplan.run_confirmation):
+        stage(study)
+    marker.unlink()
+    careful = evalplan.audit(study)
+    (skipped,) = (check for check in careful.checks if check.skipped)
+    assert (careful.ok, marker.exists(), "--allow-code" in skipped.detail) == (True, False, True)
+    assert (evalplan.audit(study, allow_code=True).ok, marker.exists()) == (True, True)
+    marker.unlink()
+    (study / "mine.py").write_text((study / "mine.py").read_text() + "# changed\n")
+    assert "mine.py:score has changed" in faults(evalplan.audit(study, allow_code=True))
+    assert not marker.exists()
+
+
+def test_survives_a_git_checkout_that_converts_line_ends(study, tmp_path):
+    git = ["git", "-c", "core.autocrlf=true", "-c", "user.name=t", "-c", "user.email=t@t.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "s"], ["clone", ".", tmp_path / "clone"]):
+        subprocess.run([*git, *step], cwd=study, check=True, capture_output=True)
+    assert evalplan.audit(tmp_path / "clone").ok
+
+
+def test_needs_no_model_library_and_no_network(study):
+    script = (
+        "import socket, sys; socket.socket.connect = None\n"
+        "import evalplan; assert evalplan.audit(sys.argv[1]).ok\n"
+        "assert not {'torch', 'transformers', 'vllm', 'huggingface_hub'} & {*sys.modules}"
+    )
+    assert subprocess.run([sys.executable, "-c", script, study], check=False).returncode == 0

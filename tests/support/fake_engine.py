@@ -1,0 +1,42 @@
+"""An instant engine whose skill is read from its model folder, for tests that need no model."""
+
+import json
+import os
+import random
+import re
+import signal
+from pathlib import Path
+
+from evalplan.records import digest
+from evalplan.runner.engines.base import Failure, Reply
+
+
+class FakeEngine:
+    """Answers "What is a + b?". Its replies do not depend on the plan hash, so tests are stable."""
+
+    def __init__(self, spec):
+        self.traits = json.loads(Path(spec.source, "config.json").read_text())
+        self.name = spec.name
+        self.environment = {"engine": "fake", "pid": str(os.getpid())}
+        print("engines print while they load")
+        if "load_error" in self.traits:
+            raise RuntimeError(self.traits["load_error"])
+
+    def generate(self, requests):
+        for index, request in enumerate(requests):
+            if index == self.traits.get("die_at"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            yield index, self.answer(request)
+
+    def answer(self, request):
+        a, b = map(int, re.findall(r"(\d+) \+ (\d+)", request.user)[-1])
+        if a in self.traits.get("fails_on", []):
+            return Failure("aborted")
+        varies = request.sample if self.traits.get("varies", True) else 0
+        chance = random.Random(f"{self.traits.get('stream', self.name)} {a} {varies}")
+        ease = random.Random(a).uniform(-1, 1) * self.traits.get("spread", 0.1)
+        right = chance.random() < self.traits["accuracy"] + ease
+        text, finish = f"It is {a + b + (not right)}.{self.traits.get('suffix', '')}", "stop"
+        if not right and self.traits.get("truncates"):
+            text, finish = "Let me think about", "length"
+        return Reply(text, finish, len(request.user), len(text), digest(request.user.encode()))
