@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from numpy.typing import NDArray
 
 from evalplan.analysis.arrays import Floats, Integers
@@ -19,7 +20,8 @@ from evalplan.errors import InputError
 
 Locate = Callable[[int], str]
 """From a row's position to its file and row number, for a message."""
-Cells = NDArray[Any] | Sequence[Any]
+Column = NDArray[Any] | pd.Categorical
+Cells = Column | Sequence[Any]
 
 _WORDS = {
     **dict.fromkeys(["true", "yes", "correct", "pass", "passed"], 1.0),
@@ -62,13 +64,17 @@ def parse_labels(cells: Cells, clean: Callable[[Any], str] = clean_id) -> Labels
     codes, distinct = _distinct(cells)
     places: dict[str, int] = {}
     merged = [places.setdefault(clean(cell), len(places)) for cell in distinct]
-    return Labels(np.array(merged, dtype=np.int64)[codes], list(places))
+    if len(places) < len(distinct):
+        codes = np.array(merged, dtype=np.int64)[codes]
+    return Labels(codes, list(places))
 
 
 def parse_numbers(cells: Cells, column: str, locate: Locate) -> Floats:
     """Finite numbers, and NaN for a missing one."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         numbers = cells.astype(np.float64)
+    elif not isinstance(cells, pd.Categorical) and (plain := _parse_plain(cells)) is not None:
+        numbers = plain
     else:
         numbers = _parse_mixed(cells, column, locate)
     # Squares of anything larger would overflow.
@@ -90,12 +96,29 @@ def holds_numbers(cells: Cells) -> bool:
 
 
 def _distinct(cells: Cells) -> tuple[Integers, NDArray[Any]]:
+    if isinstance(cells, pd.Categorical):
+        codes, seen = pd.factorize(cells.codes)
+        # The code of a missing cell, -1, picks the None at the end.
+        return codes, np.fromiter([*cells.categories.tolist(), None], dtype=object)[seen]
     array = cells if isinstance(cells, np.ndarray) else np.fromiter(cells, dtype=object)
     try:
-        codes, distinct = pd.factorize(array, use_na_sentinel=False)
+        codes, distinct = pd.factorize(array)
     except TypeError:  # A list or an object in a cell.
         return _distinct([clean_name(cell) for cell in array])
+    # Much faster than `use_na_sentinel=False`, which tests every cell first.
+    if (missing := codes < 0).any():
+        codes[missing] = len(distinct)
+        return codes, np.fromiter([*distinct, None], dtype=object)
     return codes, distinct
+
+
+def _parse_plain(cells: Cells) -> Floats | None:
+    """A column of text that is all plain decimals, which Arrow converts many times faster."""
+    try:
+        numbers: Floats = np.array(pyarrow.array(cells, pyarrow.string()).cast(pyarrow.float64()))
+    except (pyarrow.ArrowException, ValueError, TypeError):
+        return None
+    return numbers
 
 
 def _parse_mixed(cells: Cells, column: str, locate: Locate) -> Floats:

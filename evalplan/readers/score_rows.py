@@ -43,7 +43,7 @@ def gather(rows: ScoreRows, provenance: Provenance) -> ScoreTable:
             f"{source} has {models:,} models × {shape[1]:,} items, over the limit of "
             f"{MAX_CELLS:,} scores. Keep only the models to compare, and give them the same ids."
         )
-    item_ids = _per_item(rows, rows.item, items, "id")
+    item_ids = _per_item(rows, rows.item, items, "id") if rows.task else rows.item.names
     hashes = _per_item(rows, rows.question_hash, items, "question") if rows.question_hash else None
     clusters = _per_item(rows, rows.cluster, items, "cluster") if rows.cluster else None
     tasks = _per_item(rows, rows.task, items, "task") if rows.task else None

@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
@@ -17,11 +17,14 @@ from numpy.typing import NDArray
 from evalplan.analysis.arrays import Floats, Integers
 from evalplan.delimited import HEADER_SEARCH_ROWS, column_key, find_header
 from evalplan.errors import InputError
-from evalplan.readers.cells import Labels, clean_id, clean_name, parse_labels, parse_numbers
+from evalplan.readers.cells import Column, Labels, clean_id, clean_name, parse_labels, parse_numbers
 from evalplan.readers.files import check_rows, not_utf8, text_lines
 
 _HEADER_SEARCH_CHARACTERS = 2**22
 _MOST_FIELDS = 5_000
+# Parsing in one pass is twice as fast, and takes several times the file's size in memory.
+_ONE_PASS_BYTES = 2**28
+_LONG_DECIMAL = re.compile(r"\s*-?\d+[.,]\d{4}")
 _EXTRA_CELLS = (
     "has more cells than the header. Put quotes around any cell that holds {0!r}, or name "
     "every column."
@@ -32,7 +35,7 @@ _EXTRA_CELLS = (
 class Sheet:
     source: str
     names: list[str]
-    columns: list[NDArray[Any]]
+    columns: list[Column]
     row_numbers: Integers
     row_word: str = "row"
 
@@ -72,7 +75,7 @@ class Sheet:
     def without_blank_rows(self) -> "Sheet":
         blank = np.ones(len(self.row_numbers), dtype=bool)
         for column in self.columns:
-            blank[blank] = _is_blank(column[blank])
+            blank[blank] = _is_blank(column if blank.all() else column[blank])
         return self.keep(~blank)
 
 
@@ -98,7 +101,8 @@ def delimited_sheet(
             body,
             sep=separator,
             names=list(range(width + 1)),  # One to spare, to see a row that is too long.
-            dtype=object,
+            dtype=_column_types(lines[header.line :], separator, width + 1),
+            low_memory=len(content) > _ONE_PASS_BYTES,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -109,7 +113,7 @@ def delimited_sheet(
         raise _unparsable(path, str(error), header.line, separator) from None
     if not isinstance(frame.index, pd.RangeIndex):
         raise InputError(f"{path}, row {header.line + 1}, {_EXTRA_CELLS.format(separator)}")
-    *columns, spare = (frame[place].to_numpy() for place in frame)
+    *columns, spare = (_array(frame[place]) for place in frame)
     rows = np.arange(len(frame)) + header.line + 1
     if len(long := rows[~_is_blank(spare)]):
         raise InputError(f"{path}, row {long[0]}, {_EXTRA_CELLS.format(separator)}")
@@ -136,7 +140,7 @@ def records_sheet(path: Path, records: Iterable[tuple[int, dict[str, Any]]], wor
             column.extend([None] * (len(rows) - len(column)))
             column.append(sys.intern(value) if isinstance(value, str) else value)
         rows.append(number)
-    arrays = [
+    arrays: list[Column] = [
         np.fromiter(column + [None] * (len(rows) - len(column)), dtype=object)
         for column in columns.values()
     ]
@@ -170,17 +174,26 @@ def frame_sheet(frame: pd.DataFrame, source: str) -> Sheet:
     )
 
 
-def _array(values: "pd.Series[Any] | pd.Index[Any]") -> NDArray[Any]:
+def _column_types(lines: list[str], separator: str, width: int) -> dict[Hashable, str]:
+    """Text either way. Categories are faster, except where nearly every cell is different."""
+    varied = {
+        place
+        for line in lines
+        for place, cell in enumerate(line.split(separator))
+        if _LONG_DECIMAL.match(cell)
+    }
+    return {place: "object" if place in varied else "category" for place in range(width)}
+
+
+def _array(values: "pd.Series[Any] | pd.Index[Any]") -> Column:
     if isinstance(values.dtype, np.dtype):
         return values.to_numpy()
-    if isinstance(values.dtype, pd.StringDtype):
-        # One Python string for each distinct value, not for each row.
-        codes, distinct = pd.factorize(values, use_na_sentinel=False)
-        return np.asarray(distinct, dtype=object)[codes]
+    if isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype):
+        return pd.Categorical(values)
     return values.to_numpy(dtype=object)
 
 
-def _is_blank(cells: NDArray[Any]) -> NDArray[np.bool_]:
+def _is_blank(cells: Column) -> NDArray[np.bool_]:
     labels = parse_labels(cells, clean_name)
     return np.array([not name for name in labels.names], dtype=bool)[labels.codes]
 

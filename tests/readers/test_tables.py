@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from evalplan.errors import InputError
-from evalplan.readers import files, score_rows
+from evalplan.readers import files, score_rows, sheet
 from evalplan.readers.choices import Selection
 from evalplan.readers.scores import read_scores
 
@@ -48,6 +48,8 @@ SAVED = {
     "blank-rows.csv": "\n" + CLEAN.replace("b,7", "\n,,\n  \nb,7") + ",,\n\n",
     "title.csv": '\ufeff"Résultats, final",,\nExported today\n\n' + CLEAN,
     "trailing-separator.csv": CLEAN.replace("\n", ",\n"),
+    "long-decimals.csv": CLEAN.replace("0.5", "0.500000"),
+    "long-decimal-commas.csv": CLEAN.replace(",", ";").replace("0.5", "0,500000") + ";;\n",
     "float-ids.csv": CLEAN.replace("b,7", "b,7.0"),
     "pandas-index.csv": ",model,id,score\n0,a,7,1\n1,a,8,.5\n2,b,7,0\n3,b,8,1\n",
     "wide.csv": "id,a,b\n7,1,0\n8,0.5,1\n",
@@ -62,6 +64,11 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_files_as_people_save_them_give_the_clean_result(read, name):
     assert summary(read(SAVED[name], name)) == EXPECTED
+
+
+def test_a_file_parsed_in_parts_gives_the_same_result(read, monkeypatch):
+    monkeypatch.setattr(sheet, "_ONE_PASS_BYTES", 0)
+    assert summary(read(SAVED["blank-rows.csv"])) == EXPECTED
 
 
 def test_frames_and_parquet_give_the_clean_result(read):
