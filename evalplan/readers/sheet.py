@@ -96,13 +96,19 @@ def delimited_sheet(
     body, above = io.BytesIO(content), "".join(lines[: header.line]).encode()
     body.seek(content.index(above) + len(above))
     width, separator = len(header.names), header.separator
+    types = _column_types(lines[header.line :], separator, width + 1)
+    one_pass = len(content) <= _ONE_PASS_BYTES
+    for place, name in enumerate(header.names):
+        # Never an id, so pandas may take it as numbers; one odd cell leaves it all as text.
+        if one_pass and column_key(name) == "score" and types[place] == "object":
+            del types[place]
     try:
         frame = pd.read_csv(
             body,
             sep=separator,
             names=list(range(width + 1)),  # One to spare, to see a row that is too long.
-            dtype=_column_types(lines[header.line :], separator, width + 1),
-            low_memory=len(content) > _ONE_PASS_BYTES,
+            dtype=types,
+            low_memory=not one_pass,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,

@@ -88,6 +88,12 @@ def test_one_model_is_called_after_its_file(read):
     assert (table.samples.tolist(), table.unscored.tolist()) == ([[1, 0, 0]], [[0, 1, 1]])
 
 
+def test_ids_that_look_like_decimals_stay_text(read):
+    table = read("id,score\n2301.12340,0.12345\n2301.1234,\n2301.5,True\n")
+    assert table.item_ids == ["2301.12340", "2301.1234", "2301.5"]
+    assert table.means[0] == pytest.approx([0.12345, np.nan, 1], nan_ok=True)
+
+
 def test_missing_scores_stay_missing(read):
     table = read("id,score\n1,1\n2,\n3,NaN\n4,n/a\n5\n")
     assert table.unscored.tolist() == [[0, 1, 1, 1, 1]]
