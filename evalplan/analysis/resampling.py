@@ -14,6 +14,7 @@ from evalplan.analysis.clusters import Units
 _BLOCK_CELLS = 2**17
 # One binomial draw costs about as much as this many plain ones.
 _BINOMIAL_COST = 30
+_BYTE_VALUES = 256
 
 
 def sign_flip_p(units: Units, resamples: int, rng: np.random.Generator, span: float = 1) -> float:
@@ -36,23 +37,16 @@ def bootstrap_interval(
     count = len(units.sums)
     # A complex number sorts as a (sum, size) pair, many times faster than a row does.
     kinds, frequency = np.unique(units.sums + 1j * units.sizes, return_counts=True)
-    even = np.ptp(units.sizes) == 0
 
     def by_kind(rows: int) -> Floats:
         drawn = rng.multinomial(count, frequency / count, size=rows)
         means: Floats = (drawn * kinds.real).sum(axis=1) / (drawn * kinds.imag).sum(axis=1)
         return means
 
-    def by_unit(rows: int) -> Floats:
-        drawn = rng.integers(count, size=(rows, count))
-        items = count * units.sizes[0] if even else units.sizes.take(drawn).sum(axis=1)
-        means: Floats = units.sums.take(drawn, mode="clip").sum(axis=1) / items
-        return means
-
     if len(kinds) * _BINOMIAL_COST < count:
         means = in_blocks(by_kind, resamples, len(kinds))
     else:
-        means = in_blocks(by_unit, resamples, count)
+        means = in_blocks(lambda rows: _resampled_means(units, rows, rng), resamples, _BYTE_VALUES)
     low, high = np.quantile(means, [alpha / 2, 1 - alpha / 2])
     return float(low), float(high)
 
@@ -61,6 +55,30 @@ def in_blocks(draw: Callable[[int], Floats], total: int, width: int) -> Floats:
     """`total` results of `draw`, asked for in blocks of rows small enough to stay in cache."""
     rows = max(1, _BLOCK_CELLS // width)
     return np.concatenate([draw(min(rows, total - done)) for done in range(0, total, rows)])
+
+
+def _resampled_means(units: Units, rows: int, rng: np.random.Generator) -> Floats:
+    """Share each resample's draws among groups of 256 units, within which a byte picks one."""
+    count, even = len(units.sums), np.ptp(units.sizes) == 0
+    starts = np.arange(0, count, _BYTE_VALUES)
+    widths = np.minimum(_BYTE_VALUES, count - starts)
+    shares = rng.multinomial(count, widths / count, size=rows)
+    columns = [units.sums] if even else [units.sums, units.sizes.astype(np.float64)]
+    totals = np.zeros((len(columns), rows))
+    # Fresh arrays of this size for every group would cost several times the work on them.
+    most = int(shares.sum(axis=0).max())
+    picks, picked = np.empty(most, dtype=np.intp), np.empty(most)
+    for start, width, draws in zip(starts, widths, shares.T, strict=True):
+        size, drew = int(draws.sum()), draws > 0
+        if width == _BYTE_VALUES:
+            picks[:size] = rng.bit_generator.random_raw(size // 8 + 1).view(np.uint8)[:size]
+        else:
+            picks[:size] = rng.integers(width, size=size, dtype=np.uint8)
+        for column, total in zip(columns, totals, strict=True):
+            column[start:].take(picks[:size], mode="clip", out=picked[:size])
+            total[drew] += np.add.reduceat(picked[:size], (np.cumsum(draws) - draws)[drew])
+    means: Floats = totals[0] / (count * units.sizes[0] if even else totals[1])
+    return means
 
 
 def _subset_sums(rows: Floats) -> Floats:

@@ -1,0 +1,55 @@
+"""Real `datasets` and `huggingface_hub`, in a process whose hub is a loopback server."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.loopback_hub import loopback_hub
+
+OLD, NEW = "a" * 40, "b" * 40
+SCRIPT = """
+import json, pathlib
+import datasets
+datasets.config.USE_PARQUET_EXPORT = False  # it would ask a second host
+from evalplan.errors import InputError
+from evalplan.protocol.benchmark_schema import Benchmark
+from evalplan.protocol.sources import open_source
+
+for fields in ({}, {"revision": "v1"}, {"revision": "v9"}, {"split": "dev"}, {"dataset": "n/a"}):
+    try:
+        benchmark = Benchmark(**{"dataset": "lab/sums"} | fields)
+        pin, rows = open_source("b", benchmark, {"question"}, pathlib.Path())
+        print(json.dumps([pin.revision, [row.cells["question"] for row in rows]]))
+    except InputError as error:
+        print(json.dumps(str(error)))
+"""
+
+
+def test_a_branch_is_resolved_to_a_commit_and_that_commit_is_loaded(tmp_path):
+    pytest.importorskip("datasets")
+    commits = {
+        OLD: {"test.jsonl": b'{"question": "old", "answer": 1}\n'},
+        NEW: {"test.jsonl": b'{"question": "new", "answer": 1}\n'},
+    }
+    with loopback_hub("lab/sums", commits, {"main": NEW, "v1": OLD}) as address:
+        settings = {
+            "HF_ENDPOINT": address,
+            "HF_HOME": str(tmp_path),
+            "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        }
+        done = subprocess.run(
+            [sys.executable, "-c", SCRIPT],
+            env=os.environ | settings,
+            capture_output=True,
+            check=False,
+        )
+    assert done.returncode == 0, done.stderr.decode()
+    main, tagged, no_revision, no_split, no_repository = map(json.loads, done.stdout.splitlines())
+    assert (main, tagged) == ([NEW, ["new"]], [OLD, ["old"]])
+    assert "That revision does not exist" in no_revision
+    assert "Check `config` and `split`" in no_split
+    assert "Check the spelling" in no_repository
