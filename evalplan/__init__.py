@@ -7,10 +7,44 @@ from evalplan.version import __version__
 
 if TYPE_CHECKING:
     from evalplan.errors import EvalplanError as EvalplanError
+    from evalplan.protocol.graders import Grade as Grade
+    from evalplan.protocol.graders import grade as grade
+    from evalplan.runner.progress import Progress as Progress
+    from evalplan.study.auditing import AuditResult as AuditResult
+    from evalplan.study.auditing import audit as audit
+    from evalplan.study.commit import PlanResult as PlanResult
+    from evalplan.study.commit import commit_plan as commit_plan
+    from evalplan.study.confirmation import ConfirmationResult as ConfirmationResult
+    from evalplan.study.confirmation import run_confirmation as run_confirmation
+    from evalplan.study.demonstration import DemoResult as DemoResult
+    from evalplan.study.demonstration import demo as demo
+    from evalplan.study.pilot import PilotResult as PilotResult
+    from evalplan.study.pilot import run_pilot as run_pilot
+    from evalplan.study.standing import StatusResult as StatusResult
+    from evalplan.study.standing import status as status
+    from evalplan.study.starting import InitResult as InitResult
+    from evalplan.study.starting import init as init
+    from evalplan.tools.compare import compare as compare
+    from evalplan.tools.comparison import Comparison as Comparison
+    from evalplan.tools.power import power as power
+    from evalplan.tools.power_result import PowerResult as PowerResult
 
 # Names load on first use, so that `evalplan --help` does not wait for scipy.
 _PUBLIC = {
     "errors": ["EvalplanError"],
+    "protocol.graders": ["Grade", "grade"],
+    "runner.progress": ["Progress"],
+    "study.auditing": ["AuditResult", "audit"],
+    "study.commit": ["PlanResult", "commit_plan"],
+    "study.confirmation": ["ConfirmationResult", "run_confirmation"],
+    "study.demonstration": ["DemoResult", "demo"],
+    "study.pilot": ["PilotResult", "run_pilot"],
+    "study.standing": ["StatusResult", "status"],
+    "study.starting": ["InitResult", "init"],
+    "tools.compare": ["compare"],
+    "tools.comparison": ["Comparison"],
+    "tools.power": ["power"],
+    "tools.power_result": ["PowerResult"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = ["__version__", *_MODULE_OF]

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +47,25 @@ def parse(kind: type[R], raw: bytes, where: str) -> R:
         raise InputError(f"{where} is damaged: {field}: {faults[0]['msg']}.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is damaged: it is not JSON ({error}).") from None
+
+
+def differences(old: Record, new: Record, tolerance: float = 0) -> Iterator[tuple[str, Any, Any]]:
+    """Each field in which two records differ, with its two values."""
+
+    def walk(a: Any, b: Any, field: tuple[str, ...]) -> Iterator[tuple[str, Any, Any]]:
+        if isinstance(a, dict) and isinstance(b, dict):
+            for key in a | b:
+                yield from walk(a.get(key), b.get(key), (*field, key))
+        elif isinstance(a, list | tuple) and isinstance(b, list | tuple) and len(a) == len(b):
+            for index, pair in enumerate(zip(a, b, strict=True)):
+                yield from walk(*pair, (*field, str(index)))
+        elif isinstance(a, float) and isinstance(b, float):
+            if not math.isclose(a, b, rel_tol=tolerance, abs_tol=tolerance**2):
+                yield ".".join(field), a, b
+        elif a != b:
+            yield ".".join(field), a, b
+
+    return walk(old.model_dump(), new.model_dump(), ())
 
 
 def digest(content: bytes) -> str:

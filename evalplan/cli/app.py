@@ -1,12 +1,28 @@
 """The `evalplan` command, and the three stages as commands of their own."""
 
+import sys
 from typing import Annotated
 
 import typer
 
+from evalplan.cli import audit, commit_plan, demo, init, run_confirmation, run_pilot, status
+from evalplan.cli.compare import compare
+from evalplan.cli.power import power
 from evalplan.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for study_command in (
+    init.init,
+    run_pilot.run_pilot,
+    commit_plan.commit_plan,
+    run_confirmation.run_confirmation,
+    audit.audit,
+    status.status,
+    demo.demo,
+):
+    app.command(rich_help_panel="Run a study")(study_command)
+for tool_command in (power, compare):
+    app.command(rich_help_panel="Without a study")(tool_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -26,3 +42,15 @@ def _options(
 
 def main() -> None:
     app()
+
+
+def run_pilot_main() -> None:
+    app(["run-pilot", *sys.argv[1:]], prog_name="evalplan")
+
+
+def commit_plan_main() -> None:
+    app(["commit-plan", *sys.argv[1:]], prog_name="evalplan")
+
+
+def run_confirmation_main() -> None:
+    app(["run-confirmation", *sys.argv[1:]], prog_name="evalplan")

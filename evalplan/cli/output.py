@@ -1,7 +1,9 @@
 """What every command shares: `--json`, and errors turned into a message and an exit code."""
 
 import json
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, NoReturn, TypeVar
 
@@ -9,7 +11,9 @@ import typer
 from rich.console import Console
 
 from evalplan.errors import EvalplanError, InputError
+from evalplan.report.progress import terminal_progress
 from evalplan.report.terminal import say
+from evalplan.runner.progress import Progress
 
 T = TypeVar("T")
 
@@ -20,7 +24,9 @@ StudyArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The study fo
 def respond(action: Callable[[], T], view: Callable[[Console, T], None], as_json: bool) -> T:
     """Run a command's function and print its result, a pydantic record or a dataclass."""
     try:
-        result = action()
+        # A user's grader or a library may print, and stdout is for the result alone.
+        with redirect_stdout(sys.stderr):
+            result = action()
     except EvalplanError as error:
         _fail(str(error), error.exit_code, as_json)
     except OSError as error:
@@ -32,6 +38,14 @@ def respond(action: Callable[[], T], view: Callable[[Console, T], None], as_json
     else:
         view(Console(), result)
     return result
+
+
+def with_progress(stage: Callable[[Progress], T]) -> Callable[[], T]:
+    def action() -> T:
+        with terminal_progress() as progress:
+            return stage(progress)
+
+    return action
 
 
 def _fail(message: str, exit_code: int, as_json: bool) -> NoReturn:

@@ -64,3 +64,9 @@ def count(number: int | None) -> str:
 def figure(value: float | None) -> str:
     """A p-value or a variance, to three significant digits."""
     return MISSING if value is None else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

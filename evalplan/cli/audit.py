@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import evalplan
+from evalplan.cli.output import JsonFlag, StudyArgument, respond
+from evalplan.report.study_views import show_audit
+
+
+def audit(
+    folder: StudyArgument = Path(),
+    expect: Annotated[
+        str | None, typer.Option(metavar="HASH", help="The plan hash as it was published.")
+    ] = None,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Run the study's own Python graders.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check a study offline: its hashes, split, seeds, scores, plan and results."""
+    result = respond(
+        lambda: evalplan.audit(folder, expect=expect, allow_code=allow_code), show_audit, as_json
+    )
+    raise typer.Exit(0 if result.ok else 1)

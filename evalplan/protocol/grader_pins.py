@@ -1,0 +1,96 @@
+"""Choosing a benchmark's graders, pinning them, and loading exactly the pinned ones."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from evalplan.errors import InputError, StageRefusedError
+from evalplan.protocol import graders
+from evalplan.protocol.benchmark_schema import Benchmark
+from evalplan.protocol.items import Item
+from evalplan.records import Record, digest
+
+
+class GraderPin(Record):
+    name: str
+    version: int | None = None
+    library: str | None = None
+    sha256: str | None = None
+    """Of the file that holds a user's own grader."""
+
+    @property
+    def is_user_code(self) -> bool:
+        return self.name not in graders.VERSIONS
+
+
+def pin_graders(
+    field: str, benchmark: Benchmark, items: Sequence[Item], origins: Sequence[str], root: Path
+) -> list[GraderPin]:
+    """The primary grader, then the secondary ones, each known to accept every reference."""
+    primary = benchmark.grader or _default_grader(field, items, origins)
+    pins = []
+    for name in dict.fromkeys([primary, *benchmark.secondary_graders]):
+        if name not in graders.VERSIONS:
+            pins.append(GraderPin(name=name, sha256=digest(_source(name, root))))
+            continue
+        graders.built_in(name)
+        for item, origin in zip(items, origins, strict=True):
+            try:
+                graders.check_reference(name, item.reference, item.labels)
+            except InputError as error:
+                raise InputError(f"{origin}: {error}") from None
+        version, library = graders.VERSIONS[name], graders.library_version(name)
+        pins.append(GraderPin(name=name, version=version, library=library))
+    return pins
+
+
+def check_grader(pin: GraderPin, root: Path) -> None:
+    """Raise unless the pinned grader is the one at hand. Runs none of its code."""
+    if pin.is_user_code:
+        _pinned_source(pin, root)
+    elif pin.version != graders.VERSIONS[pin.name]:
+        raise StageRefusedError(
+            f"The study is frozen with version {pin.version} of the `{pin.name}` grader, and this "
+            f"evalplan has version {graders.VERSIONS[pin.name]}. Use the evalplan that froze it."
+        )
+
+
+def load_grader(pin: GraderPin, root: Path) -> graders.Grader:
+    if pin.is_user_code:
+        file, _, function = pin.name.rpartition(":")
+        return graders.load_function(_pinned_source(pin, root), file, function)
+    check_grader(pin, root)
+    return graders.built_in(pin.name)
+
+
+def _pinned_source(pin: GraderPin, root: Path) -> bytes:
+    source = _source(pin.name, root)
+    if digest(source) != pin.sha256:
+        raise StageRefusedError(
+            f"The file of the grader {pin.name} has changed since the study was frozen. Restore it."
+        )
+    return source
+
+
+def _source(name: str, root: Path) -> bytes:
+    file = Path(name.rpartition(":")[0])
+    path = (root / file).resolve()
+    if file.is_absolute() or not (path.is_relative_to(root.resolve()) and path.is_file()):
+        raise InputError(
+            f"The grader {name} needs its file inside the study folder, named by a relative "
+            "path, so that an auditor has it too."
+        )
+    return path.read_bytes()
+
+
+def _default_grader(field: str, items: Sequence[Item], origins: Sequence[str]) -> str:
+    if all(item.labels or item.reference in set("ABCDEFGHIJabcdefghij") for item in items):
+        return "choice"
+    numbers = [graders.is_number(item.reference) for item in items]
+    if any(numbers) and not all(numbers):
+        odd = numbers.index(False)
+        raise InputError(
+            f"{field}.grader must be given, since some references are numbers and "
+            f"`{items[odd].reference[:40]}` ({origins[odd]}) is not. Correct that reference, or "
+            "choose `exact`, `math` or your own function."
+        )
+    return "numeric" if all(numbers) else "exact"

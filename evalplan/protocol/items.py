@@ -1,0 +1,147 @@
+"""Items, made from a source's rows."""
+
+import json
+import math
+import re
+import string
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from evalplan.delimited import column_key
+from evalplan.errors import InputError
+from evalplan.protocol.benchmark_schema import MAX_ROWS, Benchmark
+from evalplan.protocol.item_files import Row
+from evalplan.protocol.prompts import CHOICES
+from evalplan.records import Record
+
+
+class Item(Record):
+    id: str
+    row: int
+    """Its place among the source's items, from 0."""
+    columns: dict[str, str]
+    reference: str
+    labels: list[str] | None = None
+    options: list[str] | None = None
+
+    def placeholders(self) -> dict[str, str]:
+        if not (self.labels and self.options):
+            return self.columns
+        listed = zip(self.labels, self.options, strict=True)
+        return self.columns | {CHOICES: "\n".join(f"{label}. {text}" for label, text in listed)}
+
+
+def needed_columns(benchmark: Benchmark, shown: Sequence[str]) -> set[str]:
+    named = [*benchmark.extra_columns, *benchmark.choices, benchmark.reference, benchmark.id]
+    return {*shown, *(column_key(name) for name in named if name)}
+
+
+def build_items(
+    benchmark: Benchmark, shown: Sequence[str], rows: Iterable[Row]
+) -> tuple[list[Item], list[str]]:
+    """An item for each row, and where each came from. `shown` are the prompt's columns."""
+    items: list[Item] = []
+    origins: list[str] = []
+    for row in rows:
+        if len(items) == MAX_ROWS:
+            raise InputError(f"{row.where}: a benchmark holds at most {MAX_ROWS:,} items.")
+        try:
+            items.append(_item(benchmark, shown, row, len(items)))
+        except InputError as error:
+            raise InputError(f"{row.where}: {error}") from None
+        origins.append(row.where)
+    return items, origins
+
+
+def _item(benchmark: Benchmark, shown: Sequence[str], row: Row, number: int) -> Item:
+    kept = sorted({*shown, *map(column_key, benchmark.extra_columns)})
+    columns = {name: _text(row.cells[name]) for name in kept}
+    if shown and not any(columns[name] for name in shown):
+        raise InputError(f"`{shown[0]}` is empty. Fill it in or remove the row.")
+    item_id = _text(row.cells[column_key(benchmark.id)]) if benchmark.id else str(number)
+    if not item_id:
+        raise InputError(f"the id in `{benchmark.id}` is empty.")
+    labels, options = _choices(benchmark, row)
+    reference = _reference(benchmark, row)
+    if labels:
+        reference = _label_of(reference, labels, options, benchmark.first_index)
+    return Item(
+        id=item_id, row=number, columns=columns, reference=reference, labels=labels, options=options
+    )
+
+
+def _text(cell: Any) -> str:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    # A table with one missing cell stores its whole numbers as floats.
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def _reference(benchmark: Benchmark, row: Row) -> str:
+    reference = _text(row.cells[column_key(benchmark.reference)])
+    if benchmark.reference_after:
+        reference = reference.rpartition(benchmark.reference_after)[2].strip()
+    if not reference:
+        raise InputError(f"the reference in `{benchmark.reference}` is empty.")
+    if not row.may_use_decimal_comma:
+        return reference
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", reference):
+        raise InputError(
+            f"in a file with semicolons, {reference} may be a decimal or a number in thousands. "
+            "Write it without a thousands mark, or add a zero after its decimals."
+        )
+    if re.fullmatch(r"[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+", reference):
+        return reference.replace(".", "").replace(",", ".")
+    return reference
+
+
+def _choices(benchmark: Benchmark, row: Row) -> tuple[list[str] | None, list[str] | None]:
+    labels: Any = benchmark.labels
+    if not benchmark.choices:
+        return labels or None, None
+    options: Any = [row.cells[column_key(name)] for name in benchmark.choices]
+    if len(options) == 1:
+        options = _parsed(options[0])
+    else:
+        while options and not _text(options[-1]):
+            options.pop()
+    if isinstance(options, dict) and {"text", "label"} <= options.keys():
+        labels, options = options["label"], options["text"]
+    elif isinstance(options, dict):
+        labels, options = list(options), list(options.values())
+    if not (isinstance(options, list) and isinstance(labels, list) and len(options) > 1):
+        raise InputError(
+            f'`{benchmark.choices[0]}` must list two or more options, as in ["red", "green"].'
+        )
+    names = [_text(label) for label in labels or string.ascii_uppercase][: len(options)]
+    if len(set(names)) != len(options):
+        raise InputError(f"its {len(options)} options need as many different labels.")
+    return names, [_text(option) for option in options]
+
+
+def _parsed(cell: Any) -> Any:
+    try:
+        return json.loads(cell, parse_float=str) if isinstance(cell, str) else cell
+    except (ValueError, RecursionError):
+        return None
+
+
+def _label_of(
+    reference: str, labels: list[str], options: list[str] | None, first_index: int | None
+) -> str:
+    """The right option's label, from its label, its number or its text."""
+    if first_index is not None:
+        by_number = {str(number): label for number, label in enumerate(labels, first_index)}
+        if reference not in by_number:
+            raise InputError(f"the reference `{reference}` is not one of {', '.join(by_number)}.")
+        return by_number[reference]
+    for same in (str, str.casefold):
+        if matches := [label for label in labels if same(label) == same(reference)]:
+            return matches[0]
+    could_be_position = reference in map(str, range(len(labels) + 1))
+    if options and options.count(reference) == 1 and not could_be_position:
+        return labels[options.index(reference)]
+    fix = "If references number the options, set `first_index` to 0 or 1."
+    raise InputError(f"the reference `{reference}` is not one of {', '.join(labels)}. {fix}")

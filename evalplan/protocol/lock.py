@@ -1,0 +1,79 @@
+"""protocol.lock.json: everything that can change an answer or a score."""
+
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from evalplan.protocol.grader_pins import GraderPin
+from evalplan.protocol.model_schema import SPEED_ARGUMENTS, Dtype
+from evalplan.protocol.schema import Protocol
+from evalplan.protocol.sources import SourcePin
+from evalplan.protocol.weights import WeightsPin
+from evalplan.records import Record, differences
+
+
+class ModelPin(Record):
+    weights: WeightsPin
+    adapter: WeightsPin | None
+    dtype: Dtype
+    context: int
+    chat_template: bool
+
+
+class BenchmarkPin(Record):
+    source: SourcePin
+    rows: int
+    duplicates: int
+    pilot: int
+    pool: int
+    graders: list[GraderPin] = Field(min_length=1)
+    """The primary one first."""
+
+
+class Lock(Record):
+    format_version: Literal[1] = 1
+    evalplan_version: str
+    protocol: Protocol
+    models: dict[str, ModelPin]
+    benchmarks: dict[str, BenchmarkPin]
+    files: dict[str, str]
+    """The digests of the stored items."""
+
+    @model_validator(mode="after")
+    def _everything_pinned(self) -> Self:
+        pinned = ({*self.models}, {*self.benchmarks})
+        if pinned != ({*self.protocol.models}, {*self.protocol.benchmarks}):
+            raise ValueError("its pins do not match its protocol's models and benchmarks")
+        return self
+
+
+def frozen_part(protocol: Protocol) -> Protocol:
+    """The protocol without what may differ by machine: speed settings and absolute paths."""
+    values = protocol.model_dump()
+    values["comparisons"] = protocol.pairs
+    for section in (values, *values["models"].values(), *values["benchmarks"].values()):
+        for key in SPEED_ARGUMENTS & section.get("engine_args", {}).keys():
+            del section["engine_args"][key]
+    for model in values["models"].values():
+        model.update(id=_portable(model["id"]), adapter=_portable(model["adapter"]))
+    for benchmark in values["benchmarks"].values():
+        benchmark.update(path=_portable(benchmark["path"]))
+    return Protocol.model_validate(values)
+
+
+def _portable(written: str | None) -> str | None:
+    # The digest says which content it was; the name is only a label.
+    if written and (PurePosixPath(written).is_absolute() or PureWindowsPath(written).is_absolute()):
+        return f"…/{PureWindowsPath(written).name}"
+    return written
+
+
+def changed_settings(lock: Lock, protocol: Protocol) -> list[str]:
+    """Each frozen setting that `protocol` now gives another value."""
+    pairs = differences(lock.protocol, frozen_part(protocol))
+    return [f"{field}: frozen as {_shown(old)}, now {_shown(new)}" for field, old, new in pairs]
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else "a section" if isinstance(value, dict) else repr(value)

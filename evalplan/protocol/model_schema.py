@@ -1,0 +1,113 @@
+"""The `models` section of protocol.yaml."""
+
+import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from evalplan.protocol.benchmark_schema import MaxTokens
+from evalplan.protocol.fields import AnyCase, PassedThrough, Section, Text, Texts, fault
+
+EngineName = Annotated[Literal["vllm", "transformers"], AnyCase]
+Dtype = Literal["float32", "float16", "bfloat16"]
+
+# These say how fast and where a model runs, so they stay out of the lock and may change freely.
+SPEED_ARGUMENTS = frozenset(
+    {
+        "batch_size",
+        "cache_dir",
+        "cpu_offload_gb",
+        "device",
+        "device_map",
+        "disable_custom_all_reduce",
+        "distributed_executor_backend",
+        "download_dir",
+        "enable_chunked_prefill",
+        "enable_prefix_caching",
+        "enforce_eager",
+        "gpu_memory_utilization",
+        "kv_cache_memory_bytes",
+        "max_num_batched_tokens",
+        "max_num_seqs",
+        "pipeline_parallel_size",
+        "tensor_parallel_size",
+    }
+)
+_OWN_FIELD = {"dtype": "dtype", "torch_dtype": "dtype", "max_model_len": "context"}
+_SECRET = "would put a secret in the study. Set HF_TOKEN in the environment instead."
+_RESERVED_ARGUMENTS = {
+    "model": "is set by the model's `id`. Remove it.",
+    "revision": "belongs beside the model's `id`. Move it there.",
+    "tokenizer": "cannot be pinned apart from the model. Save it in the model's folder.",
+    "tokenizer_revision": "is always the model's `revision`. Remove it.",
+    "chat_template": "cannot be pinned apart from the model. Save it in the model's folder.",
+    "generation_config": "is not used: `decoding` sets every sampling field. Remove it.",
+    "override_generation_config": "is not used: `decoding` sets every sampling field. Remove it.",
+    "hf_token": _SECRET,
+    "token": _SECRET,
+}
+_DTYPE_SPELLINGS = {"fp32": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
+
+
+def _auto_as_none(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return None if value.lower() == "auto" else _DTYPE_SPELLINGS.get(value.lower(), value.lower())
+
+
+def _iso_date(text: str) -> str:
+    try:
+        return datetime.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise fault(f"must be a date as year-month-day, such as 2026-01-31, not {text}.") from None
+
+
+Auto = BeforeValidator(_auto_as_none)
+
+
+class Prompting(Section):
+    """Where one model's wording differs from the benchmark's. None changes nothing."""
+
+    prompt: Text | None = None
+    system: str | None = None
+    few_shot: str | None = None
+    stop: Texts | None = None
+    max_tokens: MaxTokens | None = None
+
+
+class Model(Prompting):
+    id: Text
+    revision: Text | None = None
+    adapter: Text | None = None
+    adapter_revision: Text | None = None
+    engine: EngineName = "vllm"
+    engine_args: PassedThrough = Field(default_factory=dict)
+    # For these three, None is `auto`: freezing reads them from the model.
+    dtype: Annotated[Dtype | None, Auto] = None
+    context: Annotated[Annotated[int, Field(ge=2)] | None, Auto] = None
+    chat_template: Annotated[bool | None, Auto] = None
+    template_args: PassedThrough = Field(default_factory=dict)
+    template_date: Annotated[str, AfterValidator(_iso_date)] = "2026-01-01"
+    benchmarks: dict[str, Prompting] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_engine_arguments(cls, values: Any) -> Any:
+        """Settings that every engine shares may also be given under the engine's own name."""
+        if not (isinstance(values, dict) and isinstance(values.get("engine_args"), dict)):
+            return values
+        arguments = values["engine_args"]
+        lifted = {_OWN_FIELD[key]: value for key, value in arguments.items() if key in _OWN_FIELD}
+        rest = {key: value for key, value in arguments.items() if key not in _OWN_FIELD}
+        return lifted | values | {"engine_args": rest}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in self.engine_args.keys() & _RESERVED_ARGUMENTS.keys():
+            raise fault(_RESERVED_ARGUMENTS[key], "engine_args", key)
+        if self.adapter_revision and not self.adapter:
+            raise fault("applies only together with `adapter`. Remove it.", "adapter_revision")
+        batch_size = self.engine_args.get("batch_size", 1)
+        if type(batch_size) is not int or batch_size < 1:
+            raise fault("must be a whole number of at least 1.", "engine_args", "batch_size")
+        return self

@@ -1,0 +1,17 @@
+"""One seed for each answer."""
+
+from evalplan.records import digest_values
+
+GREEDY = 0
+"""The sample number of the greedy answer. Sampled answers count from 1."""
+
+# 52 bits: no collisions in practice, and exact in a JSON reader that holds numbers as floats.
+_HEX_DIGITS = 13
+
+
+def answer_seed(
+    study_seed: int, plan_hash: str | None, model: str, benchmark: str, item_id: str, sample: int
+) -> int:
+    """A hashed, non-negative seed. The pilot has no plan hash, so its seeds are never reused."""
+    hashed = digest_values("answer", study_seed, plan_hash, model, benchmark, item_id, sample)
+    return int(hashed[:_HEX_DIGITS], 16)

@@ -1,0 +1,62 @@
+"""Where a benchmark's rows come from, and the pin that says which rows they were."""
+
+from collections.abc import Iterator, Set
+from itertools import islice
+from pathlib import Path
+
+from evalplan import extras
+from evalplan.errors import InputError
+from evalplan.protocol import arithmetic
+from evalplan.protocol.benchmark_schema import Benchmark
+from evalplan.protocol.hub import resolve_commit
+from evalplan.protocol.item_files import Row, file_rows, keyed_row
+from evalplan.records import Record, digest_file
+
+
+class SourcePin(Record):
+    """One of the three is set."""
+
+    revision: str | None = None
+    sha256: str | None = None
+    generator_version: int | None = None
+
+
+def local_path(written: str, root: Path) -> Path:
+    """A path from the protocol, which is relative to the study folder."""
+    return root / Path(written).expanduser()
+
+
+def open_source(
+    name: str, benchmark: Benchmark, columns: Set[str], root: Path
+) -> tuple[SourcePin, Iterator[Row]]:
+    field = f"benchmarks.{name}"
+    if benchmark.path:
+        path = local_path(benchmark.path, root)
+        if not path.is_file():
+            raise InputError(
+                f"{field}.path: there is no file {path}. Paths start from the study folder."
+            )
+        return SourcePin(sha256=digest_file(path)), file_rows(path, columns)
+    if benchmark.dataset:
+        extras.require("datasets", extra="datasets", needed_for=f"{field}, a hub data set,")
+        commit = resolve_commit(benchmark.dataset, benchmark.revision, "dataset", field)
+        return SourcePin(revision=commit), _hub_rows(field, benchmark, commit, columns)
+    problems = islice(arithmetic.arithmetic_problems(), benchmark.count)
+    rows = (keyed_row("The arithmetic generator", problem, columns) for problem in problems)
+    return SourcePin(generator_version=arithmetic.VERSION), rows
+
+
+def _hub_rows(field: str, benchmark: Benchmark, commit: str, columns: Set[str]) -> Iterator[Row]:
+    import datasets
+
+    try:
+        rows = datasets.load_dataset(
+            benchmark.dataset, benchmark.config, split=benchmark.split, revision=commit
+        )
+    except Exception as error:  # datasets has no root error
+        raise InputError(
+            f"{field}: {benchmark.dataset} could not be loaded at {commit}: {error} "
+            "Check `config` and `split`, or give a local copy as `path`."
+        ) from error
+    for number, cells in enumerate(rows):
+        yield keyed_row(f"{benchmark.dataset}, row {number}", cells, columns)

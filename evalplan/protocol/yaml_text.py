@@ -1,0 +1,104 @@
+"""YAML read with every scalar left as text, so that the schema decides what is a number.
+
+YAML's own guesses turn a model named `no` into False, `1.10` into 1.1, and leave `1e-3` a string.
+"""
+
+import re
+from typing import Any
+
+import yaml
+
+from evalplan.errors import InputError
+
+MAX_VALUES = 100_000
+MAX_DEPTH = 20
+
+Location = tuple[str | int, ...]
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+
+
+class Unquoted(str):
+    """A scalar written without quotes, which may therefore stand for a number or a truth value."""
+
+
+def typed(value: Any) -> Any:
+    """Give types to values that have no schema, such as arguments passed through to an engine."""
+    if isinstance(value, dict):
+        return {key: typed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [typed(inner) for inner in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if re.fullmatch(r"[-+]?[0-9]{1,30}", value):
+        return int(value)
+    if re.fullmatch(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", value):
+        return float(value)
+    return _TRUTH.get(value.lower(), str(value))
+
+
+class Document:
+    """The values of a YAML file, and the line of each."""
+
+    def __init__(self, text: str, filename: str) -> None:
+        self._filename = filename
+        self._lines: dict[Location, int] = {}
+        self._count = 0
+        try:
+            root = yaml.compose(text, Loader=yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise InputError(
+                f"{filename}, line {line}: not valid YAML: {error.problem}. Indent with spaces, "
+                "and put text that holds `:`, `{`, `#` or `\\` in single quotes."
+            ) from None
+        except (yaml.YAMLError, RecursionError) as error:
+            raise InputError(f"{filename} is not valid YAML: {error}") from None
+        self.values: Any = None if root is None else self._convert(root, ())
+
+    def has(self, location: Location) -> bool:
+        return location in self._lines
+
+    def line_of(self, location: Location) -> int | None:
+        """The line of the value at `location`, or of its nearest parent that was written."""
+        parents = (location[:length] for length in range(len(location), 0, -1))
+        return next((self._lines[parent] for parent in parents if parent in self._lines), None)
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        # Counted here because aliases multiply a small file.
+        self._count += 1
+        if self._count > MAX_VALUES or len(location) > MAX_DEPTH:
+            raise InputError(
+                f"{self._filename} is past the limit of {MAX_VALUES:,} values, "
+                f"nested at most {MAX_DEPTH} deep."
+            )
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(inner, (*location, i)) for i, inner in enumerate(node.value)]
+        if node.tag == "tag:yaml.org,2002:null":
+            return None
+        return node.value if getattr(node, "style", None) else Unquoted(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key, line = key_node.value, key_node.start_mark.line + 1
+            if not isinstance(key, str):
+                raise InputError(
+                    f"{self._filename}, line {line}: a key must be plain text. "
+                    "Put text that begins with `{` in quotes."
+                )
+            if key in own:
+                field = ".".join(map(str, (*location, key)))
+                raise InputError(
+                    f"{self._filename}, line {line}: {field} is a duplicate key, first given on "
+                    f"line {self._lines[(*location, key)]}. Remove or rename one of the two."
+                )
+            self._lines[(*location, key)] = line
+            value = self._convert(value_node, (*location, key))
+            if key_node.tag == "tag:yaml.org,2002:merge" and isinstance(value, dict):
+                merged |= value
+            else:
+                own[key] = value
+        return merged | own

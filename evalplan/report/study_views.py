@@ -1,0 +1,199 @@
+"""The stages' results on a terminal."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from evalplan.report.terminal import (
+    MISSING,
+    count,
+    duration,
+    figure,
+    interval_points,
+    percent,
+    points,
+    print_table,
+    say,
+    warn,
+)
+
+if TYPE_CHECKING:
+    from evalplan.study.auditing import AuditResult
+    from evalplan.study.commit import PlanResult
+    from evalplan.study.confirmation import ConfirmationResult
+    from evalplan.study.demonstration import DemoResult
+    from evalplan.study.pilot import PilotResult
+    from evalplan.study.standing import StatusResult
+    from evalplan.study.starting import InitResult
+    from evalplan.study.summaries import ModelSummary
+
+_PAIR = ["benchmark", "A", "B"]
+_STATES = {
+    "draft": "the protocol is valid and not yet frozen",
+    "piloting": "the protocol is frozen and the pilot is under way",
+    "piloted": "the pilot is finished and no plan is committed",
+    "planned": "the plan is committed; publish its hash before you go on",
+    "confirming": "the confirmation is under way",
+    "finished": "the study is finished",
+}
+
+
+def show_init(console: Console, result: InitResult) -> None:
+    say(console, f"Wrote {result.protocol}. Edit it, then run:")
+    say(console, f"  evalplan run-pilot {shlex.quote(result.folder)}")
+
+
+def show_status(console: Console, result: StatusResult) -> None:
+    say(console, f"{result.study}: {_STATES[result.state]}.")
+    for stage, answers in (("Pilot", result.pilot), ("Confirmation", result.confirmation)):
+        if answers:
+            say(console, f"{stage}: {answers.stored:,} of {answers.needed:,} answers")
+    if result.plan_hash:
+        say(console, f"Plan hash: {result.plan_hash}")
+    warn(console, result.warnings)
+    say(console, f"Next: {result.next_command}")
+
+
+def show_pilot(console: Console, result: PilotResult) -> None:
+    say(console, f"Pilot: {result.answers:,} answers", "bold")
+    _show_models(console, result.models)
+    warn(console, result.warnings)
+
+
+def _show_models(console: Console, models: list[ModelSummary]) -> None:
+    others = list(dict.fromkeys(name for m in models for name in m.secondary_accuracy))
+    headers = ["benchmark", "model", "items", "accuracy", "greedy", "truncated", "unparsed"]
+    rows = [
+        [m.benchmark, m.model, count(m.items)]
+        + [percent(r) for r in (m.accuracy, m.greedy_accuracy, m.truncated_rate, m.unparsed_rate)]
+        + [percent(m.secondary_accuracy.get(name)) for name in others]
+        for m in sorted(models, key=lambda m: m.benchmark)
+    ]
+    print_table(console, headers + others, rows, labels=2)
+
+
+def show_plan(console: Console, result: PlanResult) -> None:
+    settings = result.settings
+    aim = "each pilot gap"
+    if settings.rule != "pilot-gap" and settings.smallest_effect:
+        aim = f"{100 * settings.smallest_effect:g} points"
+    say(
+        console,
+        f"Plan: rule {settings.rule}, {100 * settings.power:g}% power for {aim}, "
+        f"alpha {settings.alpha:g}, correction {settings.correction}",
+        "bold",
+    )
+    _show_pilot_figures(console, result)
+    say(console)
+    _show_sizes(console, result)
+    say(
+        console,
+        f"The confirmation takes {result.answers:,} answers, about {result.tokens:,} tokens, and "
+        f"about {duration(result.seconds)} at the pilot's speed.",
+    )
+    warn(console, result.warnings)
+    if result.plan_hash is None:
+        say(console, "Dry run: nothing was written.")
+        return
+    earlier = "" if result.newly_committed else " (committed earlier, and unchanged)"
+    say(console, f"Plan hash: {result.plan_hash}{earlier}", "bold")
+    say(
+        console,
+        "Publish it before run-confirmation, somewhere dated that you cannot edit, such as an OSF "
+        "registration or a pushed git tag. A reader checks it with `evalplan audit --expect HASH`.",
+    )
+
+
+def _show_pilot_figures(console: Console, result: PlanResult) -> None:
+    headers = ["pilot\ngap", "greedy\ngap", "greedy\nvar.", "item\nvar.", "un-\nclipped"]
+    headers += ["decoding\nvar.", "decoding\nshare"]
+    rows = [
+        [c.benchmark, c.model_a, c.model_b, points(c.pilot_gap), points(c.greedy.gap)]
+        + [
+            MISSING if variance is None else f"{variance:.3f}"
+            for variance in (
+                c.greedy.variance,
+                c.item_variance,
+                c.item_variance_unclipped,
+                c.decoding_variance,
+            )
+        ]
+        + [percent(c.decoding_share)]
+        for c in result.comparisons
+    ]
+    print_table(console, _PAIR + headers, rows, labels=3)
+
+
+def _show_sizes(console: Console, result: PlanResult) -> None:
+    at_k = f"k = {result.samples}" if result.samples else "greedy"
+    headers = ["status", "fresh\nitems", f"needs,\n{at_k}", "needs,\nk = 1", "needs,\ngreedy"]
+    rows = [
+        [c.benchmark, c.model_a, c.model_b, c.status]
+        + [count(n) for n in (c.items, c.required_items, c.required_items_k1)]
+        + [count(c.greedy.required_items), count(c.items_for_one_point)]
+        for c in result.comparisons
+    ]
+    print_table(console, [*_PAIR, *headers, "needs,\n1 point"], rows, labels=4)
+
+
+def show_confirmation(console: Console, result: ConfirmationResult) -> None:
+    say(console, f"Confirmation: {result.answers:,} answers under plan {result.plan_hash}", "bold")
+    if result.models:
+        _show_models(console, result.models)
+        say(console)
+    rows = [
+        [
+            c.benchmark,
+            c.model_a,
+            c.model_b,
+            c.verdict,
+            count(c.items),
+            points(c.gap),
+            interval_points(c.interval),
+            figure(c.p_value),
+            figure(c.adjusted_p_value),
+        ]
+        for c in result.comparisons
+    ]
+    headers = [*_PAIR, "verdict", "items", "gap", "interval", "p", "adjusted p"]
+    print_table(console, headers, rows, labels=4)
+    _show_other_readings(console, result)
+    warn(console, result.warnings)
+    for comparison in result.comparisons:
+        say(console, comparison.sentence)
+
+
+def _show_other_readings(console: Console, result: ConfirmationResult) -> None:
+    rows = [
+        [c.benchmark, c.model_a, c.model_b, name, points(e.gap), interval_points(e.interval)]
+        for c in result.comparisons
+        for name, e in [("greedy", c.greedy), *c.secondary.items()]
+        if e
+    ]
+    if rows:
+        say(console, "\nOther readings of the same items, which no verdict rests on:")
+        print_table(console, [*_PAIR, "reading", "gap", "interval"], rows, labels=4)
+
+
+def show_audit(console: Console, result: AuditResult) -> None:
+    for check in result.checks:
+        mark, style = ("ok", "") if check.ok else ("FAILED", "red")
+        mark, style = ("skipped", "yellow") if check.skipped else (mark, style)
+        detail = check.detail.replace("\n", "\n" + " " * 10)
+        say(console, f"{mark:<8}{check.name}: {detail}", style)
+    skipped = sum(check.skipped for check in result.checks)
+    verdict = "Audit passed" if result.ok else "Audit FAILED"
+    say(console, f"{verdict}, with {skipped} skipped." if skipped else f"{verdict}.", "bold")
+
+
+def show_demo(console: Console, result: DemoResult) -> None:
+    show_pilot(console, result.pilot)
+    say(console)
+    show_plan(console, result.plan)
+    say(console)
+    show_confirmation(console, result)
+    say(console)
+    show_audit(console, result.audit)

@@ -1,0 +1,72 @@
+"""What an engine is given and what it gives back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+FinishReason = Literal["stop", "length"]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """How to load one model on this machine. None for dtype, context or template means auto."""
+
+    name: str
+    engine: str
+    source: str
+    """A hub id or a local folder."""
+    revision: str | None = None
+    adapter: str | None = None
+    adapter_revision: str | None = None
+    dtype: str | None = None
+    context: int | None = None
+    chat_template: bool | None = None
+    template_date: str = "2026-01-01"
+    template_args: dict[str, Any] = field(default_factory=dict)
+    engine_args: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    benchmark: str
+    item_id: str
+    sample: int
+    user: str
+    seed: int
+    max_tokens: int
+    system: str = ""
+    temperature: float = 0.0
+    """Zero is greedy."""
+    top_p: float = 1.0
+    top_k: int = 0
+    stop: tuple[str, ...] = ()
+    allowed: tuple[str, ...] = ()
+    """If any, the only replies that the engine may give."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    finish_reason: FinishReason
+    prompt_tokens: int
+    reply_tokens: int
+    prompt_sha256: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A request that got no answer. It is never stored and never scored."""
+
+    reason: str
+
+
+Outcome = tuple[int, Reply | Failure]
+
+
+class Engine(Protocol):
+    environment: dict[str, str]
+    """Library versions and hardware."""
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        """Yield each request's index and outcome as it finishes, in any order."""
+        ...

@@ -1,0 +1,118 @@
+"""Hugging Face transformers on a CPU, CUDA or MPS.
+
+The decoding loop is ours, not `generate`: that one takes defaults from the model's
+generation_config.json, returns only at the end, and keeps finished rows in the batch.
+"""
+
+import inspect
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
+from evalplan.runner.engines.environment import describe_environment
+from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
+from evalplan.runner.engines.sampling import Row
+
+DEFAULT_BATCH_SIZE = 48
+
+
+class TransformersEngine:
+    def __init__(self, spec: ModelSpec) -> None:
+        # Spinning threads make decoding ten times slower once other work shares the cores.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        import torch
+        from transformers import AutoModelForCausalLM
+
+        arguments = dict(spec.engine_args)
+        self._batch_size = arguments.pop("batch_size", DEFAULT_BATCH_SIZE)
+        device = arguments.pop("device", torch.accelerator.current_accelerator(True) or "cpu")
+        self._encoder = PromptEncoder(spec)
+        self._model = AutoModelForCausalLM.from_pretrained(
+            spec.source,
+            revision=spec.revision,
+            dtype=spec.dtype,
+            **({"device_map": device} | arguments),
+        )
+        if spec.adapter:
+            self._model.load_adapter(
+                spec.adapter, adapter_kwargs={"revision": spec.adapter_revision}
+            )
+        self._model.eval().requires_grad_(False)
+        self._accepted = set(inspect.signature(self._model.forward).parameters)
+        configured = self._model.generation_config.eos_token_id
+        ends = configured if isinstance(configured, list) else [configured]
+        self._end_tokens = {*ends, self._encoder.tokenizer.eos_token_id} - {None}
+        self.environment = describe_environment(self._model.device.type)
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        for start in range(0, len(requests), self._batch_size):
+            batch = requests[start : start + self._batch_size]
+            for index, outcome in self._generate_batch(batch):
+                yield start + index, outcome
+
+    def _generate_batch(self, batch: Sequence[Request]) -> Iterator[Outcome]:
+        import torch
+
+        device = self._model.device
+        prompts = [self._encoder.encode(request.system, request.user) for request in batch]
+        rows = [Row(r, self._encoder.tokenizer, self._end_tokens, device) for r in batch]
+        # An item's samples share one pass over their prompt.
+        distinct = list(dict.fromkeys(tuple(prompt.token_ids) for prompt in prompts))
+        tokens, mask = _pad_left(distinct, device)
+        logits, cache = self._forward(tokens, mask, None)
+        copies = [distinct.index(tuple(prompt.token_ids)) for prompt in prompts]
+        logits, mask = _select(copies, cache, logits, mask)
+        active = list(range(len(batch)))
+        while True:
+            tokens = torch.stack([rows[i].choose(logits[at]) for at, i in enumerate(active)])
+            sound = logits.amax(dim=1).isfinite().tolist()
+            going_on = []
+            for at, (index, token) in enumerate(zip(active, tokens.tolist(), strict=True)):
+                rows[index].append(token)
+                if not sound[at]:
+                    yield index, Failure("its logits are not finite; try `dtype: float32`")
+                elif rows[index].finish_reason:
+                    yield index, _reply(rows[index], prompts[index])
+                else:
+                    going_on.append(at)
+            if not going_on:
+                return
+            if len(going_on) < len(active):
+                tokens, mask = _select(going_on, cache, tokens, mask)
+                active = [active[at] for at in going_on]
+            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+            logits, cache = self._forward(tokens[:, None], mask, cache)
+
+    def _forward(self, tokens: Any, mask: Any, cache: Any) -> tuple[Any, Any]:
+        positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        optional = {"position_ids": positions, "logits_to_keep": 1}
+        output = self._model(
+            input_ids=tokens,
+            attention_mask=mask,
+            past_key_values=cache,
+            use_cache=True,
+            **{name: value for name, value in optional.items() if name in self._accepted},
+        )
+        return output.logits[:, -1].float(), output.past_key_values
+
+
+def _pad_left(prompts: Sequence[Sequence[int]], device: Any) -> tuple[Any, Any]:
+    import torch
+
+    width = max(map(len, prompts))
+    tokens = [[0] * (width - len(prompt)) + list(prompt) for prompt in prompts]
+    mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+    return torch.tensor(tokens, device=device), torch.tensor(mask, device=device)
+
+
+def _select(rows: list[int], cache: Any, values: Any, mask: Any) -> tuple[Any, Any]:
+    """Keep or repeat these rows of the batch; the cache changes in place."""
+    index = mask.new_tensor(rows)
+    cache.reorder_cache(index)
+    return values[index], mask[index]
+
+
+def _reply(row: Row, prompt: Prompt) -> Reply:
+    assert row.finish_reason
+    return Reply(row.text, row.finish_reason, len(prompt.token_ids), len(row.tokens), prompt.sha256)

@@ -1,0 +1,109 @@
+"""vLLM in this process, with continuous batching."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
+from evalplan.runner.engines.environment import describe_environment
+from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
+
+# On a CPU, chunked prefill crashes a few hundred seeded requests, and compiling takes minutes.
+_CPU_ARGUMENTS = {"enable_chunked_prefill": False, "enforce_eager": True}
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+
+
+class VllmEngine:
+    def __init__(self, spec: ModelSpec) -> None:
+        # A forked worker would inherit this process's pipes and threads.
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        import vllm
+        from vllm.platforms import current_platform
+
+        self._encoder = PromptEncoder(spec)
+        self._adapter, adapter_arguments = _adapter(spec)
+        defaults = (_CPU_ARGUMENTS if current_platform.is_cpu() else {}) | adapter_arguments
+        self._llm = vllm.LLM(
+            model=spec.source,
+            revision=spec.revision,
+            tokenizer_revision=spec.revision,
+            dtype=spec.dtype,
+            max_model_len=spec.context,
+            # Otherwise the model's generation_config.json supplies sampling defaults.
+            generation_config="vllm",
+            **(defaults | spec.engine_args),
+        )
+        self.environment = describe_environment(current_platform.device_type, vllm=vllm.__version__)
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        engine = self._llm.llm_engine
+        # Enough waiting requests to fill any free slot, without queueing a million at once.
+        window = 4 * engine.vllm_config.scheduler_config.max_num_seqs
+        waiting = enumerate(requests)
+        in_flight: dict[int, Prompt] = {}
+        while True:
+            for index, request in islice(waiting, window - len(in_flight)):
+                in_flight[index] = prompt = self._encoder.encode(request.system, request.user)
+                tokens = {"type": "token", "prompt_token_ids": list(prompt.token_ids)}
+                engine.add_request(
+                    str(index), tokens, _sampling_params(request), lora_request=self._adapter
+                )
+            if not engine.has_unfinished_requests():
+                return
+            for output in engine.step():
+                if output.finished:
+                    index = int(output.request_id)
+                    yield index, _outcome(output.outputs[0], in_flight.pop(index))
+
+
+def _sampling_params(request: Request) -> Any:
+    from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+
+    return SamplingParams(
+        n=1,  # with more, sample j would get seed + j
+        seed=request.seed,
+        temperature=request.temperature,
+        top_p=request.top_p,
+        top_k=request.top_k,
+        min_p=0.0,
+        presence_penalty=0.0,
+        frequency_penalty=0.0,
+        repetition_penalty=1.0,
+        max_tokens=request.max_tokens,
+        stop=list(request.stop),
+        structured_outputs=(
+            StructuredOutputsParams(choice=list(request.allowed)) if request.allowed else None
+        ),
+        output_kind=RequestOutputKind.FINAL_ONLY,
+    )
+
+
+def _outcome(completion: Any, prompt: Prompt) -> Reply | Failure:
+    if completion.finish_reason not in ("stop", "length") or completion.text is None:
+        return Failure(f"vLLM ended it with finish reason `{completion.finish_reason}`")
+    return Reply(
+        text=completion.text,
+        finish_reason=completion.finish_reason,
+        prompt_tokens=len(prompt.token_ids),
+        reply_tokens=len(completion.token_ids),
+        prompt_sha256=prompt.sha256,
+    )
+
+
+def _adapter(spec: ModelSpec) -> tuple[Any, dict[str, Any]]:
+    if spec.adapter is None:
+        return None, {}
+    from huggingface_hub import snapshot_download
+    from vllm.lora.request import LoRARequest
+
+    folder = spec.adapter
+    if spec.adapter_revision:
+        folder = snapshot_download(
+            folder, revision=spec.adapter_revision, allow_patterns="adapter*"
+        )
+    rank = json.loads(Path(folder, "adapter_config.json").read_bytes())["r"]
+    supported = next((size for size in _LORA_RANKS if size >= rank), rank)
+    return LoRARequest("adapter", 1, folder), {"enable_lora": True, "max_lora_rank": supported}

@@ -1,0 +1,93 @@
+"""What can be known from a model's config and tokenizer, before its weights load."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evalplan import extras
+from evalplan.errors import InputError
+from evalplan.runner.engines.base import ModelSpec, Request
+from evalplan.runner.engines.prompt_encoder import PromptEncoder
+
+_CONTEXT_STEP = 256
+_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+
+
+def require_engine(engine: str) -> None:
+    for module in (engine, "torch"):
+        extras.require(module, extra=engine, needed_for=f"`engine: {engine}`")
+
+
+def preflight(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
+    """Check that every request can be answered in full, and settle each `auto` setting."""
+    require_engine(spec.engine)
+    try:
+        config = _config(spec)
+        encoder = PromptEncoder(spec)
+        context = _context(spec, config, encoder, requests)
+    except InputError as error:
+        raise InputError(f"models.{spec.name}: {error}") from None
+    except Exception as error:  # a tokenizer or a chat template may raise anything
+        raise InputError(
+            f"models.{spec.name}: its tokenizer or chat template failed: {error}"
+        ) from error
+    dtype = spec.dtype or _dtype(spec, config)
+    return replace(spec, dtype=dtype, context=context, chat_template=encoder.uses_chat_template)
+
+
+def _config(spec: ModelSpec) -> dict[str, Any]:
+    if spec.revision is None and not Path(spec.source, "config.json").is_file():
+        raise InputError(
+            f"{spec.source} has no config.json. If it holds a LoRA adapter, give it as `adapter` "
+            "and its base model as `id`."
+        )
+    local_adapter = spec.adapter if spec.adapter_revision is None else None
+    if local_adapter and not Path(local_adapter, "adapter_config.json").is_file():
+        raise InputError(f"{local_adapter} has no adapter_config.json.")
+    from transformers import PreTrainedConfig
+
+    # The raw dictionary, since vLLM runs architectures that transformers does not know.
+    config, _ = PreTrainedConfig.get_config_dict(spec.source, revision=spec.revision)
+    return {**config.get("text_config", {}), **config}
+
+
+def _dtype(spec: ModelSpec, config: dict[str, Any]) -> str:
+    import torch
+
+    # vLLM runs on what it was built for, whether or not this process can see it.
+    accelerator = torch.accelerator.current_accelerator(spec.engine == "transformers")
+    # Most CPUs emulate half precision, over ten times more slowly.
+    on_cpu = accelerator is None or spec.engine_args.get("device") == "cpu"
+    saved = config.get("dtype") or config.get("torch_dtype")
+    return str(saved) if saved in ("float16", "bfloat16") and not on_cpu else "float32"
+
+
+def _context(
+    spec: ModelSpec, config: dict[str, Any], encoder: PromptEncoder, requests: Iterable[Request]
+) -> int:
+    own = next((int(config[key]) for key in _CONTEXT_KEYS if config.get(key)), None)
+    extended = config.get("rope_scaling") or spec.engine_args.get("hf_overrides")
+    if own and spec.context and spec.context > own and not extended:
+        raise InputError(f"`context` is {spec.context:,}, but the model has only {own:,} tokens.")
+    limit = spec.context or own
+    needed = 0
+    for request in requests:
+        prompt = len(encoder.encode(request.system, request.user).token_ids)
+        needed = max(needed, prompt + request.max_tokens)
+        if limit and needed > limit:
+            raise InputError(
+                f"item {request.item_id} of {request.benchmark} has a prompt of {prompt:,} tokens, "
+                f"which with max_tokens {request.max_tokens:,} is over the context of {limit:,}. "
+                "Lower max_tokens, shorten the prompt, or raise `context` if the model allows."
+            )
+        # A constrained model may spell its reply a byte at a time, and then has to end it.
+        longest = max((len(reply.encode()) + 1 for reply in request.allowed), default=0)
+        if longest > request.max_tokens:
+            raise InputError(
+                f"a constrained reply on {request.benchmark} can take {longest} tokens. "
+                f"Raise max_tokens from {request.max_tokens} to at least that."
+            )
+    # No more than is needed: a model's full context may not fit in memory.
+    rounded = -(-needed // _CONTEXT_STEP) * _CONTEXT_STEP
+    return spec.context or min(rounded, own or rounded)

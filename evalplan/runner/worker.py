@@ -1,0 +1,55 @@
+"""The process that holds one model. It talks to its parent in pickles over stdin and stdout."""
+
+import os
+import pickle
+import pkgutil
+import queue
+import signal
+import sys
+import threading
+import traceback
+from typing import Any, BinaryIO
+
+
+def main() -> None:
+    from_parent = os.fdopen(os.dup(0), "rb")
+    to_parent = os.fdopen(os.dup(1), "wb")
+    # Engines print freely, and that must go to the log.
+    os.dup2(2, 1)
+    inbox: queue.Queue[Any] = queue.Queue()
+    threading.Thread(target=_listen, args=(from_parent, inbox), daemon=True).start()
+
+    def send(kind: str, content: Any = None) -> None:
+        pickle.dump((kind, content), to_parent)
+        to_parent.flush()
+
+    try:
+        target, spec = inbox.get()
+        engine = pkgutil.resolve_name(target)(spec)
+        send("ready", engine.environment)
+        for requests in iter(inbox.get, None):
+            for outcome in engine.generate(requests):
+                send("outcome", outcome)
+            send("done")
+    except Exception as error:
+        traceback.print_exc()
+        sys.stderr.flush()
+        send("error", f"{type(error).__name__}: {error}")
+        # Wait to be killed together with any processes that the engine started.
+        inbox.get()
+
+
+def _listen(from_parent: BinaryIO, inbox: queue.Queue[Any]) -> None:
+    try:
+        while (message := pickle.load(from_parent)) is not None:
+            inbox.put(message)
+        inbox.put(None)
+    except (EOFError, pickle.UnpicklingError):
+        # The parent has died. Take the engine's own processes along.
+        if sys.platform != "win32":
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

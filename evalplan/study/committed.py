@@ -1,0 +1,51 @@
+"""A committed plan, checked against everything that it binds."""
+
+from dataclasses import dataclass
+
+from evalplan.preregistration.plan import Plan
+from evalplan.study.findings import Findings
+from evalplan.study.frozen import FrozenStudy
+from evalplan.study.integrity import changed_figures, changed_files, check_plan_hash
+from evalplan.study.planning import build_plan
+from evalplan.study.review import graders_to_rerun, review_stage
+from evalplan.study.scoring import Graders
+from evalplan.study.sheets import Sheets
+from evalplan.study.workload import pilot_workload
+
+
+@dataclass(frozen=True)
+class CommittedPlan:
+    plan: Plan
+    hash: str
+    pilot: Sheets
+
+
+def check_plan(study: FrozenStudy, plan: Plan, findings: Findings, rerun: Graders) -> Sheets | None:
+    """Check the plan's files and recompute it. Returns the pilot's sheets if they are whole."""
+    folder = study.folder
+    findings.checked(
+        "plan files",
+        f"the {len(plan.files)} files that the plan binds are unchanged",
+        changed_files(folder, plan.files, folder.bound_by_plan(), folder.plan),
+    )
+    pilot = review_stage(study, pilot_workload(study), findings, rerun)
+    if pilot is None:
+        findings.fault("plan", "The plan cannot be recomputed, since the pilot is not whole.")
+        return None
+    with findings.catching("plan"):
+        faults = changed_figures(folder.plan, plan, build_plan(study, pilot))
+        findings.checked("plan", "every size recomputes from the pilot", faults)
+    return pilot
+
+
+def open_plan(study: FrozenStudy) -> CommittedPlan:
+    """The plan, or a refusal if it or anything that it binds has changed."""
+    findings = Findings()
+    plan_hash = check_plan_hash(study.folder, findings)
+    findings.refuse_on_fault()
+    plan = study.folder.read(Plan, study.folder.plan)
+    pilot = check_plan(study, plan, findings, graders_to_rerun(study, findings, allow_code=False))
+    findings.refuse_on_fault()
+    assert plan_hash is not None
+    assert pilot is not None
+    return CommittedPlan(plan, plan_hash, pilot)

@@ -1,0 +1,36 @@
+"""A whole small study on real models."""
+
+from evalplan.errors import StageRefusedError
+from evalplan.protocol.templates import template_text
+from evalplan.runner.preflight import require_engine
+from evalplan.runner.progress import Progress
+from evalplan.study.auditing import AuditResult, audit
+from evalplan.study.commit import PlanResult, commit_plan
+from evalplan.study.confirmation import ConfirmationResult, run_confirmation
+from evalplan.study.folder import PathLike, StudyFolder
+from evalplan.study.pilot import PilotResult, run_pilot
+from evalplan.study.starting import init
+
+
+class DemoResult(ConfirmationResult):
+    pilot: PilotResult
+    plan: PlanResult
+    audit: AuditResult
+
+
+def demo(folder: PathLike = "demo-study", *, progress: Progress | None = None) -> DemoResult:
+    """Run every stage and the audit: SmolLM2 360M against 135M on generated arithmetic.
+
+    Needs the `transformers` extra, and downloads the two models. A second call resumes.
+    """
+    place = StudyFolder(folder)
+    require_engine("transformers")
+    if not place.protocol.exists():
+        init(folder, template="demo")
+    elif place.protocol.read_bytes() != template_text("demo").encode():
+        raise StageRefusedError(f"{place.root} holds another study. Name a new folder.")
+    pilot = run_pilot(folder, progress=progress)
+    plan = commit_plan(folder)
+    confirmation = run_confirmation(folder, progress=progress)
+    checked = audit(folder, expect=plan.plan_hash)
+    return DemoResult(**dict(confirmation), pilot=pilot, plan=plan, audit=checked)

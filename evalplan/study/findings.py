@@ -1,0 +1,76 @@
+"""Named checks and their faults. An audit lists them; a stage refuses to run on any fault."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from evalplan.errors import EvalplanError, StageRefusedError
+from evalplan.records import Record
+
+FAULTS_SHOWN = 5
+
+
+class Check(Record):
+    name: str
+    ok: bool
+    skipped: bool
+    detail: str
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._summaries: dict[str, str] = {}
+        self._faults: dict[str, list[str]] = {}
+        self._counts: Counter[str] = Counter()
+        self._skipped: set[str] = set()
+
+    def checked(self, name: str, summary: str, faults: Iterable[str] = ()) -> None:
+        """Record that a check ran. `summary` is what it shows if it has no fault."""
+        self._summaries[name] = summary
+        for fault in faults:
+            self.fault(name, fault)
+
+    def skip(self, name: str, reason: str) -> None:
+        self._summaries[name] = reason
+        self._skipped.add(name)
+
+    def fault(self, name: str, detail: str) -> None:
+        self._summaries.setdefault(name, "")
+        self._counts[name] += 1
+        if self._counts[name] <= FAULTS_SHOWN:
+            self._faults.setdefault(name, []).append(detail)
+
+    def failed(self, name: str) -> bool:
+        return name in self._faults
+
+    @contextmanager
+    def catching(self, name: str) -> Iterator[None]:
+        """A file that cannot be read is a fault of the check that needed it."""
+        try:
+            yield
+        except (EvalplanError, OSError) as error:
+            self.fault(name, str(error))
+
+    @property
+    def checks(self) -> list[Check]:
+        return [
+            Check(
+                name=name,
+                ok=not self.failed(name),
+                skipped=name in self._skipped and not self.failed(name),
+                detail=self._detail(name) if self.failed(name) else summary,
+            )
+            for name, summary in self._summaries.items()
+        ]
+
+    def _detail(self, name: str) -> str:
+        more = self._counts[name] - FAULTS_SHOWN
+        return "\n".join(self._faults[name] + [f"… and {more:,} more."] * (more > 0))
+
+    def refuse_on_fault(self) -> None:
+        if self._faults:
+            details = "\n".join(map(self._detail, self._faults)).replace("\n", "\n  ")
+            raise StageRefusedError(
+                f"The study has changed since it was frozen:\n  {details}\n"
+                "Restore it, or start a new study in another folder."
+            )

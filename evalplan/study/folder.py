@@ -1,0 +1,149 @@
+"""Where each part of a study lies."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from evalplan.errors import InputError, StageRefusedError
+from evalplan.records import R, digest, digest_file, parse
+
+Stage = Literal["pilot", "confirmation"]
+PathLike = str | os.PathLike[str]
+
+_PORTABLE_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w.+-]*", re.A | re.I)
+_GIT_FILES = {
+    ".gitattributes": ("# Digests cover exact bytes: git must not convert line ends.", "* -text"),
+    ".gitignore": ("# Held only while a stage runs.", ".evalplan/"),
+}
+
+
+def _file_stem(name: str) -> str:
+    if _PORTABLE_NAME.fullmatch(name):
+        return name
+    return f"_{re.sub(r'[^A-Za-z0-9]+', '-', name)}-{digest(name.encode())[:8]}"
+
+
+class StudyFolder:
+    def __init__(self, root: PathLike) -> None:
+        self.root = Path(root).expanduser()
+        self.protocol = self.root / "protocol.yaml"
+        self.lock = self.root / "protocol.lock.json"
+        self.plan = self.root / "plan.json"
+        self.plan_hash = self.root / "plan.sha256"
+        self.results = self.root / "results.json"
+
+    def items(self, benchmark: str) -> Path:
+        return self.root / "items" / f"{_file_stem(benchmark)}.jsonl"
+
+    def item_index(self, benchmark: str) -> Path:
+        return self.root / "items" / f"{_file_stem(benchmark)}.index.json"
+
+    def answers(self, stage: Stage, model: str) -> Path:
+        return self.root / stage / f"{_file_stem(model)}.jsonl"
+
+    def run(self, stage: Stage, model: str, number: int) -> Path:
+        return self.root / "runs" / stage / f"{_file_stem(model)}.{number}.json"
+
+    def runs(self, stage: Stage, model: str) -> list[Path]:
+        found: list[Path] = []
+        while (path := self.run(stage, model, len(found) + 1)).exists():
+            found.append(path)
+        return found
+
+    def scores(self, stage: Stage) -> Path:
+        return self.root / "scores" / f"{stage}.jsonl"
+
+    def answer_files(self, stage: Stage) -> list[Path]:
+        return self._matching(f"{stage}/*.jsonl")
+
+    def item_files(self) -> list[Path]:
+        return self._matching("items/*.jsonl", "items/*.index.json")
+
+    def stage_files(self, stage: Stage) -> list[Path]:
+        return self._matching(f"{stage}/*.jsonl", f"runs/{stage}/*.json", f"scores/{stage}.jsonl")
+
+    def bound_by_plan(self) -> list[Path]:
+        return [*self._matching(self.lock.name), *self.item_files(), *self.stage_files("pilot")]
+
+    def _matching(self, *patterns: str) -> list[Path]:
+        paths = (path for pattern in patterns for path in self.root.glob(pattern))
+        return sorted((path for path in paths if not path.name.startswith(".")), key=self.name)
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.lock.exists()
+
+    @property
+    def is_planned(self) -> bool:
+        return self.plan_hash.exists()
+
+    def has_answers(self, stage: Stage) -> bool:
+        return any(path.stat().st_size for path in self.answer_files(stage))
+
+    def require_protocol(self) -> None:
+        if not self.protocol.is_file():
+            raise InputError(
+                f"There is no protocol.yaml in {self.root}. Give the study's folder, or start a "
+                "study with `evalplan init DIR`."
+            )
+
+    def name(self, path: Path) -> str:
+        """A path as the study's own files spell it."""
+        return path.relative_to(self.root).as_posix()
+
+    def digests(self, paths: Iterable[Path]) -> dict[str, str]:
+        return {self.name(path): digest_file(path) for path in paths}
+
+    def read(self, kind: type[R], path: Path) -> R:
+        return parse(kind, self._existing(path).read_bytes(), self.name(path))
+
+    def read_lines(self, kind: type[R], path: Path) -> Iterator[R]:
+        name = self.name(path)
+        with self._existing(path).open("rb") as file:
+            for number, line in enumerate(file, 1):
+                yield parse(kind, line, f"{name}, line {number}")
+
+    def _existing(self, path: Path) -> Path:
+        if not path.is_file():
+            raise StageRefusedError(f"{self.name(path)} is missing.")
+        return path
+
+    def write(self, path: Path, chunks: Iterable[bytes]) -> None:
+        """Write a whole file or none of it."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write_git_files(self) -> None:
+        for name, (comment, rule) in _GIT_FILES.items():
+            path = self.root / name
+            present = path.read_bytes() if path.exists() else b""
+            if rule.encode() not in present.splitlines():
+                self.write(path, [present + b"\n" * bool(present), f"{comment}\n{rule}\n".encode()])
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep a second stage from writing to the study at the same time."""
+        lock = FileLock(self.root / ".evalplan" / "study.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise StageRefusedError(
+                f"Another evalplan process is working in {self.root}. Wait for it to end."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()

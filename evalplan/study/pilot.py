@@ -1,0 +1,63 @@
+"""Stage 1: freeze the protocol and run the pilot."""
+
+from evalplan.errors import StageRefusedError
+from evalplan.protocol.lock import Lock, changed_settings
+from evalplan.protocol.reading import read_protocol
+from evalplan.protocol.schema import Protocol
+from evalplan.records import Record
+from evalplan.runner.progress import Progress
+from evalplan.study.collecting import complete_stage
+from evalplan.study.committed import open_plan
+from evalplan.study.folder import PathLike, StudyFolder
+from evalplan.study.freeze import freeze
+from evalplan.study.frozen import FrozenStudy, open_study
+from evalplan.study.integrity import unchanged_protocol
+from evalplan.study.review import trusted_sheets
+from evalplan.study.summaries import ModelSummary, stage_warnings, summarise
+from evalplan.study.workload import pilot_workload
+
+
+class PilotResult(Record):
+    study: str
+    answers: int
+    models: list[ModelSummary]
+    warnings: list[str]
+
+
+def run_pilot(folder: PathLike = ".", *, progress: Progress | None = None) -> PilotResult:
+    """Freeze the study's protocol, and collect one greedy and k sampled answers a pilot item.
+
+    A second call resumes. Once an answer is stored, a changed setting is refused.
+    """
+    place, progress = StudyFolder(folder), progress or Progress()
+    place.require_protocol()
+    protocol = read_protocol(place.protocol)
+    with place.exclusive():
+        study = _frozen(place, protocol, progress)
+        current = unchanged_protocol(study)
+        workload = pilot_workload(study)
+        if place.is_planned:
+            sheets = open_plan(study).pilot
+        else:
+            complete_stage(study, current, workload, progress)
+            sheets = trusted_sheets(study, workload, regrade=False)
+    return PilotResult(
+        study=study.protocol.name,
+        answers=workload.size,
+        models=summarise(sheets),
+        warnings=stage_warnings(study.protocol, sheets),
+    )
+
+
+def _frozen(folder: StudyFolder, protocol: Protocol, progress: Progress) -> FrozenStudy:
+    begun = folder.is_planned or folder.has_answers("pilot") or folder.has_answers("confirmation")
+    if begun and not folder.is_frozen:
+        raise StageRefusedError(
+            f"{folder.root} holds answers or a plan, but {folder.lock.name} is missing. Restore it."
+        )
+    # Until a model has answered, nothing has been seen, so a setting that fails may be corrected.
+    if not folder.is_frozen or (
+        not begun and changed_settings(folder.read(Lock, folder.lock), protocol)
+    ):
+        return freeze(folder, protocol, progress)
+    return open_study(folder)

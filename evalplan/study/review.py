@@ -1,0 +1,131 @@
+"""Reading a finished stage: every answer checked, matched with its score, and regraded."""
+
+import math
+
+import numpy as np
+
+from evalplan.errors import GraderError, MissingExtraError
+from evalplan.protocol.grader_pins import check_grader, load_grader
+from evalplan.protocol.graders import Grader
+from evalplan.protocol.items import Item
+from evalplan.runner.store import AnswerKey, StoredAnswer
+from evalplan.study.answers import checked_answers, describe
+from evalplan.study.findings import Findings
+from evalplan.study.frozen import FrozenStudy
+from evalplan.study.scoring import Graders, Score, grade_answer
+from evalplan.study.sheets import Sheet, Sheets
+from evalplan.study.workload import Workload
+
+
+def graders_to_rerun(study: FrozenStudy, findings: Findings, allow_code: bool) -> Graders:
+    """The graders that may and can run here. The others' stored scores are taken as they are."""
+    rerun: dict[str, dict[str, Grader]] = {name: {} for name in study.lock.benchmarks}
+    findings.checked("graders", "each is the version or file that was frozen")
+    for name, benchmark in study.lock.benchmarks.items():
+        for pin in benchmark.graders:
+            skipped, taken = f"regrading with {pin.name}", "its stored scores are taken on trust"
+            with findings.catching("graders"):
+                check_grader(pin, study.folder.root)
+                if pin.is_user_code and not allow_code:
+                    reason = "it is code from the study folder, which runs only with --allow-code"
+                    findings.skip(skipped, f"{reason}; {taken}")
+                    continue
+                try:
+                    rerun[name][pin.name] = load_grader(pin, study.folder.root)
+                except MissingExtraError as error:
+                    findings.skip(skipped, f"{taken}. {error}")
+    return rerun
+
+
+def review_stage(
+    study: FrozenStudy, workload: Workload, findings: Findings, rerun: Graders
+) -> Sheets | None:
+    """The stage's sheets, or None where faults leave them incomplete."""
+    stage, folder = workload.stage, study.folder
+    answers_check, scores_check = f"{stage} answers", f"{stage} scores"
+    findings.checked(answers_check, f"{workload.size:,}, each asked for and there once")
+    findings.checked(f"{stage} seeds", "each derives from the protocol and its request")
+    names = sorted({name for graders in rerun.values() for name in graders})
+    regraded = f"regraded from the raw text with {', '.join(names)}" if names else "not regraded"
+    findings.checked(scores_check, f"each belongs to its answer; {regraded}")
+    scores = _stored_scores(study, workload, findings)
+    sheets = {
+        key: Sheet(each, workload.samples, [g.name for g in study.lock.benchmarks[key[1]].graders])
+        for key, each in workload.assignments.items()
+    }
+    with findings.catching(answers_check):
+        for stored, item in checked_answers(folder, workload, findings):
+            answer = stored.answer
+            sheet = sheets[answer.model, answer.benchmark]
+            score = scores.pop((answer.model, answer.key), None)
+            if score is None or list(score.scores) != sheet.graders:
+                findings.fault(scores_check, f"{describe(stored)} has no score from each grader.")
+                continue
+            if score.answer_sha256 != stored.sha256:
+                findings.fault(answers_check, f"{describe(stored)} changed after it was scored.")
+            graders = rerun.get(answer.benchmark, {})
+            for fault in _regrade(stored, item, score, dict(graders), sheet.graders[0]):
+                findings.fault(scores_check, f"{folder.name(folder.scores(stage))}: {fault}")
+            sheet.add(answer, score)
+        for model, (benchmark, item_id, sample) in scores:
+            where = folder.name(folder.answers(stage, model))
+            findings.fault(
+                answers_check, f"{where} lacks {benchmark} item {item_id}, sample {sample}."
+            )
+    if all(sheet.filled.all() for sheet in sheets.values()):
+        return sheets
+    if not (findings.failed(answers_check) or findings.failed(scores_check)):
+        for sheet in sheets.values():
+            _report_gaps(study, workload, sheet, findings)
+    return None
+
+
+def _stored_scores(
+    study: FrozenStudy, workload: Workload, findings: Findings
+) -> dict[tuple[str, AnswerKey], Score]:
+    scores: dict[tuple[str, AnswerKey], Score] = {}
+    path, check = study.folder.scores(workload.stage), f"{workload.stage} scores"
+    with findings.catching(check):
+        for number, score in enumerate(study.folder.read_lines(Score, path), 1):
+            key = score.model, (score.benchmark, score.item_id, score.sample)
+            if scores.setdefault(key, score) is not score:
+                findings.fault(check, f"{study.folder.name(path)}, line {number} is a repeat.")
+    return scores
+
+
+def _regrade(
+    stored: StoredAnswer, item: Item, score: Score, graders: dict[str, Grader], primary: str
+) -> list[str]:
+    try:
+        grades = grade_answer(stored, item, graders)
+    except GraderError as error:
+        return [str(error)]
+    faults = [
+        f"{name} gives {describe(stored)} {grade.score:g}, not the stored {score.scores[name]:g}."
+        for name, grade in grades.items()
+        if not math.isclose(grade.score, score.scores[name], abs_tol=1e-9)
+    ]
+    if not faults and primary in grades and grades[primary].parsed != score.parsed:
+        faults.append(f"{describe(stored)} is wrongly marked as parsed or unparsed.")
+    return faults
+
+
+def _report_gaps(study: FrozenStudy, workload: Workload, sheet: Sheet, findings: Findings) -> None:
+    asked = sheet.assignment
+    where = study.folder.name(study.folder.answers(workload.stage, asked.model))
+    for row, column in np.argwhere(~sheet.filled):
+        item, sample = asked.items[row], workload.samples[column]
+        findings.fault(
+            f"{workload.stage} answers",
+            f"{where} lacks {asked.benchmark} item {item.id}, sample {sample}.",
+        )
+
+
+def trusted_sheets(study: FrozenStudy, workload: Workload, regrade: bool) -> Sheets:
+    """The sheets of a stage without faults, for the stage that builds on it."""
+    findings = Findings()
+    rerun = graders_to_rerun(study, findings, allow_code=False) if regrade else {}
+    sheets = review_stage(study, workload, findings, rerun)
+    findings.refuse_on_fault()
+    assert sheets is not None
+    return sheets

@@ -1,0 +1,69 @@
+"""One model's graded answers on one benchmark, as arrays of items × samples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalplan.analysis.arrays import Floats
+from evalplan.protocol.seeds import GREEDY
+from evalplan.runner.store import Answer
+from evalplan.study.scoring import Score
+from evalplan.study.workload import Assignment
+
+
+class Sheet:
+    def __init__(self, assignment: Assignment, samples: Sequence[int], graders: list[str]) -> None:
+        self.assignment = assignment
+        self.samples = samples
+        self.graders = graders
+        shape = (len(assignment.items), len(samples))
+        self.filled = np.zeros(shape, dtype=bool)
+        self.truncated = np.zeros(shape, dtype=bool)
+        self.unparsed = np.zeros(shape, dtype=bool)
+        self._scores = {grader: np.zeros(shape) for grader in graders}
+        self._text_hashes = np.zeros(shape, dtype=np.int64)
+        self.prompt_tokens = self.reply_tokens = 0
+        self.seconds = 0.0
+
+    def add(self, answer: Answer, score: Score) -> None:
+        cell = self.assignment.position[answer.item_id], self.samples.index(answer.sample)
+        self.filled[cell] = True
+        self.truncated[cell] = answer.finish_reason == "length"
+        self.unparsed[cell] = not score.parsed
+        self._text_hashes[cell] = hash(answer.text)
+        for grader, values in self._scores.items():
+            values[cell] = score.scores[grader]
+        self.prompt_tokens += answer.prompt_tokens
+        self.reply_tokens += answer.reply_tokens
+        self.seconds += answer.seconds
+
+    @property
+    def _tested(self) -> slice:
+        """The sampled answers, or in a greedy-only study the greedy ones."""
+        return slice(int(self.samples[0] == GREEDY and len(self.samples) > 1), None)
+
+    def scores(self, grader: str | None = None) -> Floats:
+        return self._scores[grader or self.graders[0]][:, self._tested]
+
+    @property
+    def greedy_scores(self) -> Floats | None:
+        return self._scores[self.graders[0]][:, :1] if self.samples[0] == GREEDY else None
+
+    def rate(self, flags: NDArray[np.bool_]) -> float:
+        return float(flags[:, self._tested].mean())
+
+    @property
+    def score_lost(self) -> float:
+        """How much higher the accuracy would be had every cut or unread reply been right."""
+        spoiled = (self.truncated | self.unparsed)[:, self._tested]
+        return float((spoiled * (1 - self.scores())).mean())
+
+    @property
+    def samples_never_vary(self) -> bool:
+        texts = self._text_hashes[:, self._tested]
+        return texts.shape[1] > 1 and bool((texts == texts[:, :1]).all())
+
+
+Sheets = dict[tuple[str, str], Sheet]
+"""By model and benchmark."""

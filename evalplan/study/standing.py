@@ -1,0 +1,77 @@
+"""Where a study stands, and what to run next."""
+
+import shlex
+from typing import Literal
+
+from evalplan.preregistration.plan import Plan
+from evalplan.protocol.lock import changed_settings
+from evalplan.protocol.reading import read_protocol
+from evalplan.records import Record
+from evalplan.study.folder import PathLike, Stage, StudyFolder
+from evalplan.study.frozen import open_study
+from evalplan.study.integrity import recorded_plan_hash
+from evalplan.study.workload import pilot_workload
+
+State = Literal["draft", "piloting", "piloted", "planned", "confirming", "finished"]
+
+_NEXT: dict[State, str] = {
+    "draft": "run-pilot",
+    "piloting": "run-pilot",
+    "piloted": "commit-plan",
+    "planned": "run-confirmation",
+    "confirming": "run-confirmation",
+    "finished": "audit",
+}
+
+
+class StageCount(Record):
+    stored: int
+    needed: int
+
+
+class StatusResult(Record):
+    study: str
+    state: State
+    next_command: str
+    pilot: StageCount | None = None
+    confirmation: StageCount | None = None
+    plan_hash: str | None = None
+    warnings: list[str]
+
+
+def status(folder: PathLike = ".") -> StatusResult:
+    """Say where a study stands. It counts answers and leaves checking them to `audit`."""
+    place = StudyFolder(folder)
+    place.require_protocol()
+    protocol = read_protocol(place.protocol)
+    state: State = "draft"
+    pilot = confirmation = plan_hash = None
+    changes = []
+    if place.is_frozen:
+        study = open_study(place)
+        pilot = _count(place, "pilot", pilot_workload(study).size)
+        state = "piloted" if place.scores("pilot").exists() else "piloting"
+        changes = changed_settings(study.lock, protocol) if pilot.stored else []
+    if place.is_planned:
+        plan_hash = recorded_plan_hash(place)
+        needed = sum(cost.answers for cost in place.read(Plan, place.plan).costs)
+        confirmation = _count(place, "confirmation", needed)
+        state = "confirming" if confirmation.stored else "planned"
+        state = "finished" if place.results.exists() else state
+    return StatusResult(
+        study=protocol.name,
+        state=state,
+        next_command=f"evalplan {_NEXT[state]} {shlex.quote(str(place.root))}",
+        pilot=pilot,
+        confirmation=confirmation,
+        plan_hash=plan_hash,
+        warnings=[f"Undo this change to protocol.yaml first: {change}" for change in changes],
+    )
+
+
+def _count(folder: StudyFolder, stage: Stage, needed: int) -> StageCount:
+    stored = 0
+    for path in folder.answer_files(stage):
+        with path.open("rb") as file:
+            stored += sum(line.endswith(b"\n") for line in file)
+    return StageCount(stored=stored, needed=needed)

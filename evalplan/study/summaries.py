@@ -1,0 +1,80 @@
+"""Each model's accuracy in a stage, and what could make a gap misleading."""
+
+from collections.abc import Iterator
+
+from evalplan.analysis.arrays import FLOAT_NOISE
+from evalplan.protocol.schema import Protocol
+from evalplan.records import Record
+from evalplan.study.sheets import Sheet, Sheets
+
+
+class ModelSummary(Record):
+    """Rates are over the answers that are tested: the sampled ones, if there are any."""
+
+    model: str
+    benchmark: str
+    items: int
+    answers: int
+    accuracy: float
+    greedy_accuracy: float | None
+    secondary_accuracy: dict[str, float]
+    truncated_rate: float
+    unparsed_rate: float
+    reply_tokens: int
+
+
+def summarise(sheets: Sheets) -> list[ModelSummary]:
+    return [_summary(sheet) for sheet in sheets.values()]
+
+
+def _summary(sheet: Sheet) -> ModelSummary:
+    greedy = sheet.greedy_scores
+    return ModelSummary(
+        model=sheet.assignment.model,
+        benchmark=sheet.assignment.benchmark,
+        items=len(sheet.filled),
+        answers=sheet.filled.size,
+        accuracy=float(sheet.scores().mean()),
+        greedy_accuracy=None if greedy is None else float(greedy.mean()),
+        secondary_accuracy={name: float(sheet.scores(name).mean()) for name in sheet.graders[1:]},
+        truncated_rate=sheet.rate(sheet.truncated),
+        unparsed_rate=sheet.rate(sheet.unparsed),
+        reply_tokens=sheet.reply_tokens,
+    )
+
+
+def stage_warnings(protocol: Protocol, sheets: Sheets) -> list[str]:
+    warnings = [
+        f"Every sampled answer of {model} on {benchmark} is the same as the others to its item. "
+        "Either the model is that certain, or its engine ignores the temperature."
+        for (model, benchmark), sheet in sheets.items()
+        if sheet.samples_never_vary
+    ]
+    for benchmark in protocol.benchmarks:
+        warnings += _spoiled_gaps(protocol, sheets, benchmark)
+    return warnings
+
+
+def _spoiled_gaps(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:
+    """Warn where the trailing model's cut or unread replies amount to half of a gap or more."""
+    own = {model: sheet for (model, name), sheet in sheets.items() if name == benchmark}
+    for model, sheet in own.items():
+        rivals = [b if a == model else a for a, b in protocol.pairs if model in (a, b)]
+        gaps = {r: _lead(own[r], sheet) for r in rivals if r in own}
+        explained = [
+            f"{rival} ({100 * gap:.1f} points)"
+            for rival, gap in gaps.items()
+            if FLOAT_NOISE < gap <= 2 * sheet.score_lost + FLOAT_NOISE
+        ]
+        if explained:
+            yield (
+                f"On {benchmark}, {sheet.rate(sheet.truncated):.1%} of {model}'s replies were "
+                f"truncated and {sheet.rate(sheet.unparsed):.1%} unparsed. They cost it up to "
+                f"{100 * sheet.score_lost:.1f} points, which could explain much of its gap to "
+                f"{', '.join(explained)}. Read them before you put that gap down to ability."
+            )
+
+
+def _lead(ahead: Sheet, behind: Sheet) -> float:
+    shared = min(len(ahead.filled), len(behind.filled))
+    return float(ahead.scores()[:shared].mean() - behind.scores()[:shared].mean())

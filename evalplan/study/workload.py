@@ -1,0 +1,101 @@
+"""The requests that a stage consists of. Collecting and auditing both derive them here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from evalplan.preregistration.plan import Plan, items_asked
+from evalplan.protocol.items import Item
+from evalplan.protocol.prompts import Wording, wording
+from evalplan.protocol.schema import Protocol
+from evalplan.protocol.seeds import GREEDY, answer_seed
+from evalplan.runner.engines.base import Request
+from evalplan.study.folder import Stage
+from evalplan.study.frozen import FrozenStudy
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What one model is asked on one benchmark."""
+
+    model: str
+    benchmark: str
+    wording: Wording
+    items: Sequence[Item]
+    position: dict[str, int]
+    """Of each item id in `items`."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    protocol: Protocol
+    stage: Stage
+    plan_hash: str | None
+    samples: Sequence[int]
+    assignments: dict[tuple[str, str], Assignment]
+    """By model and benchmark."""
+
+    @classmethod
+    def of(
+        cls,
+        protocol: Protocol,
+        stage: Stage,
+        plan_hash: str | None,
+        items_for: Callable[[str, str], Sequence[Item]],
+        samples: Sequence[int],
+    ) -> "Workload":
+        assignments = {}
+        for model in protocol.models:
+            for name in protocol.benchmarks:
+                if items := items_for(model, name):
+                    position = {item.id: index for index, item in enumerate(items)}
+                    asked = wording(protocol, model, name)
+                    assignments[model, name] = Assignment(model, name, asked, items, position)
+        return cls(protocol, stage, plan_hash, samples, assignments)
+
+    @property
+    def size(self) -> int:
+        return len(self.samples) * sum(len(a.items) for a in self.assignments.values())
+
+    def requests(self, model: str) -> Iterator[Request]:
+        for assignment in self.assignments.values():
+            if assignment.model == model:
+                for item in assignment.items:
+                    yield from (self.request(assignment, item, n) for n in self.samples)
+
+    def request(self, assignment: Assignment, item: Item, sample: int) -> Request:
+        decoding, asked = self.protocol.decoding, assignment.wording
+        model, benchmark = assignment.model, assignment.benchmark
+        pattern = self.protocol.benchmarks[benchmark].constrain
+        labels = item.labels if pattern and item.labels else []
+        sampled = sample != GREEDY
+        return Request(
+            benchmark=benchmark,
+            item_id=item.id,
+            sample=sample,
+            system=asked.system,
+            user=asked.user_text(item.placeholders()),
+            seed=answer_seed(decoding.seed, self.plan_hash, model, benchmark, item.id, sample),
+            temperature=decoding.temperature if sampled else 0.0,
+            top_p=decoding.top_p if sampled else 1.0,
+            top_k=decoding.top_k if sampled else 0,
+            max_tokens=asked.max_tokens,
+            stop=tuple(asked.stop),
+            allowed=tuple(str(pattern).replace("{label}", label) for label in labels),
+        )
+
+
+def pilot_workload(study: FrozenStudy) -> Workload:
+    samples = range(GREEDY, study.protocol.decoding.samples + 1)
+    return Workload.of(study.protocol, "pilot", None, lambda _, name: study.pilot(name), samples)
+
+
+def confirmation_samples(samples: int, greedy: bool) -> range:
+    return range(GREEDY if greedy else 1, samples + 1)
+
+
+def confirmation_workload(study: FrozenStudy, plan: Plan, plan_hash: str) -> Workload:
+    def items_for(model: str, benchmark: str) -> Sequence[Item]:
+        return study.pool(benchmark)[: items_asked(plan.comparisons, model, benchmark)]
+
+    samples = confirmation_samples(plan.samples, plan.greedy)
+    return Workload.of(study.protocol, "confirmation", plan_hash, items_for, samples)
