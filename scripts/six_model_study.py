@@ -18,8 +18,9 @@ from rich.console import Console
 import evalplan
 from evalplan.analysis.paired import PairedTest, t_test
 from evalplan.analysis.variance import VarianceSplit
-from evalplan.preregistration.plan import Pair, PlannedComparison, items_asked
-from evalplan.preregistration.sizing import PilotFigures, plan_comparison
+from evalplan.preregistration.goals import goals_of
+from evalplan.preregistration.plan import Pair, PlannedComparison, longest_runs
+from evalplan.preregistration.sizing import PilotFigures, Sizer, plan_comparison
 from evalplan.protocol.reading import parse_protocol
 from evalplan.protocol.templates import template_text
 from evalplan.report import study_views
@@ -39,11 +40,16 @@ def replan(row: Row) -> PlannedComparison:
     """Plan a pair from its published pilot figures, which include no greedy ones."""
     gap, variance = float(row["pilot_gap"]), float(row["pilot_variance"])
     split = VarianceSplit(gap, variance, float(row["decoding_variance"]), PROTOCOL.decoding.samples)
-    pilot = PilotFigures(split, variance_bound=variance)
-    pair = Pair(**{key: row[key] for key in Pair.model_fields})
-    return plan_comparison(
-        pair, pilot, pilot, PROTOCOL.items.pool, PROTOCOL.plan, PROTOCOL.plan.alpha
-    )
+    pilot = PilotFigures(PROTOCOL.items.pilot, split, variance_bound=variance, unseen=1)
+    pair = Pair(benchmark=row["benchmark"], model_a=row["model_a"], model_b=row["model_b"])
+    sizer = Sizer(goals_of(PROTOCOL)[pair], pilot, PROTOCOL.decoding.samples, PROTOCOL.items.pool)
+    return plan_comparison(pair, sizer, pilot, PROTOCOL.items.pool)
+
+
+def total_answers(plans: Sequence[PlannedComparison]) -> int:
+    pilot = len(PROTOCOL.models) * len(PROTOCOL.benchmarks) * PROTOCOL.items.pilot
+    fresh = sum(longest_runs((plan, plan.items) for plan in plans).values())
+    return (pilot + fresh) * (PROTOCOL.decoding.samples + 1)
 
 
 def retest(row: Row) -> PairedTest:
@@ -52,12 +58,10 @@ def retest(row: Row) -> PairedTest:
 
 def headline(plans: Sequence[PlannedComparison], tests: Sequence) -> dict[str, str]:
     p_values = [test.p_value for test in tests if test and test.p_value is not None]
-    cells = [(model, name) for model in PROTOCOL.models for name in PROTOCOL.benchmarks]
-    items = sum(PROTOCOL.items.pilot + items_asked(list(plans), *cell) for cell in cells)
     figures = {
         "plans not run": count(sum(plan.status != "feasible" for plan in plans)),
         "detected": f"{sum(p <= PROTOCOL.plan.alpha for p in p_values)} of {len(p_values)}",
-        "answers": count(items * (PROTOCOL.decoding.samples + 1)),
+        "answers": count(total_answers(plans)),
     }
     for name in PROTOCOL.benchmarks:
         shares = [p.decoding_share for p in plans if p.benchmark == name]

@@ -51,7 +51,9 @@ def t_power(effect: float, items: int, alpha: float) -> float:
     critical = -special.stdtrit(degrees, alpha / 2)
     if shift > _CERTAIN_FROM_SHIFT:
         return float(special.chdtr(degrees, degrees * (shift / critical) ** 2))
-    return float(scipy.stats.nct.sf(critical, degrees, shift))
+    missed = float(special.nctdtr(degrees, shift, critical))
+    # Far out in the tail the fast routine gives up, and the slow one does not.
+    return float(scipy.stats.nct.sf(critical, degrees, shift)) if math.isnan(missed) else 1 - missed
 
 
 def t_items(gap: float, variance: float, alpha: float, power: float) -> int:
@@ -60,9 +62,10 @@ def t_items(gap: float, variance: float, alpha: float, power: float) -> int:
     if fewest > _NORMAL_FROM_ITEMS:
         return fewest
     effect = gap / math.sqrt(variance)
-    enough = fewest
+    # t needs only a few more than z.
+    enough = fewest + 4
     while t_power(effect, enough, alpha) < power:
-        enough *= 2
+        enough += enough - fewest
     candidates = range(fewest, enough + 1)
     return candidates[bisect_left(candidates, power, key=lambda n: t_power(effect, n, alpha))]
 

@@ -56,8 +56,14 @@ class VarianceSplit:
         return self.decoding_variance / self.samples / self.variance
 
 
-def split_variance(scores_a: ArrayLike, scores_b: ArrayLike) -> VarianceSplit:
-    """Split the variance of A − B, from two items × k arrays of independent samples."""
+def split_variance(
+    scores_a: ArrayLike, scores_b: ArrayLike, coupled: bool = False
+) -> VarianceSplit:
+    """Split the variance of A − B, from two items × k arrays.
+
+    With `coupled`, sample j of both models shared a random stream, and W is the variance of the
+    per-sample differences. That is right for independent samples too, but noisier.
+    """
     a, b = score_matrix(scores_a), score_matrix(scores_b)
     if a.shape != b.shape:
         raise InputError(f"Both models need the same items and samples: {a.shape} and {b.shape}.")
@@ -65,7 +71,8 @@ def split_variance(scores_a: ArrayLike, scores_b: ArrayLike) -> VarianceSplit:
     samples = a.shape[1]
     decoding = None
     if samples > 1:
-        within = float(np.mean(a.var(axis=1, ddof=1) + b.var(axis=1, ddof=1)))
+        sides = [a - b] if coupled else [a, b]
+        within = sum(float(side.var(axis=1, ddof=1).mean()) for side in sides)
         decoding = within if within > FLOAT_NOISE**2 else 0.0
     return VarianceSplit(exact_mean(differences), exact_variance(differences), decoding, samples)
 
@@ -93,7 +100,21 @@ def split_uneven_variance(
     return VarianceSplit(gap, observed, within, within / remaining)
 
 
-def variance_upper_bound(scores_a: ArrayLike, scores_b: ArrayLike, confidence: float) -> float:
+def unseen_disagreement(scores_a: Floats, scores_b: Floats) -> float:
+    """The squared size of a disagreement that a pilot may have missed.
+
+    It is a whole point for right-or-wrong scores, and otherwise the largest that the pilot saw.
+    """
+    if all(((scores == 0) | (scores == 1)).all() for scores in (scores_a, scores_b)):
+        return 1.0
+    differences = item_differences(scores_a, scores_b)
+    largest = float(abs(differences - differences.mean()).max())
+    return largest**2 if largest > FLOAT_NOISE else 1.0
+
+
+def variance_upper_bound(
+    scores_a: ArrayLike, scores_b: ArrayLike, confidence: float, split: VarianceSplit | None = None
+) -> float:
     """A one-sided upper confidence bound on V(k).
 
     Most of a pilot's variance comes from the few items where the models disagree, so it behaves
@@ -102,12 +123,11 @@ def variance_upper_bound(scores_a: ArrayLike, scores_b: ArrayLike, confidence: f
     than was seen, and is above zero for a pilot that saw none.
     """
     a, b = score_matrix(scores_a), score_matrix(scores_b)
-    split = split_variance(a, b)
+    split = split or split_variance(a, b)
     differences = item_differences(a, b)
     degrees = len(differences) - 1
     terms = (differences - differences.mean()) ** 2 / degrees
-    right_or_wrong = bool(np.isin(a, (0, 1)).all() and np.isin(b, (0, 1)).all())
-    unseen = 1 / degrees if right_or_wrong or split.observed_variance == 0 else float(terms.max())
+    unseen = unseen_disagreement(a, b) / degrees
     mean = split.variance + unseen
     spread = len(terms) * float(terms.var(ddof=1)) + unseen**2
     bound = float(special.gammaincinv(mean**2 / spread, confidence)) * spread / mean

@@ -13,7 +13,27 @@ def commit_plan(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its cost, and write nothing.")
     ] = False,
+    auto_effect: Annotated[
+        bool,
+        typer.Option("--auto-effect", help="Plan infeasible pairs for the gap they can detect."),
+    ] = False,
+    budget_answers: Annotated[
+        int | None, typer.Option(help="With --dry-run: what could so many answers detect?")
+    ] = None,
+    budget_hours: Annotated[
+        float | None, typer.Option(help="With --dry-run: what could so many hours detect?")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Size the confirmation from the pilot, and commit the plan under a hash."""
-    respond(lambda: evalplan.commit_plan(folder, dry_run=dry_run), show_plan, as_json)
+    respond(
+        lambda: evalplan.commit_plan(
+            folder,
+            dry_run=dry_run,
+            auto_effect=auto_effect,
+            budget_answers=budget_answers,
+            budget_hours=budget_hours,
+        ),
+        show_plan,
+        as_json,
+    )

@@ -1,11 +1,15 @@
 """plan.json: what is committed before any fresh item is asked."""
 
+from collections.abc import Iterable
 from typing import Literal
 
-from evalplan.protocol.schema import Planning
+from evalplan.analysis.boundaries import Boundaries
+from evalplan.protocol.design_schema import Planning
 from evalplan.records import Record
 
 Status = Literal["feasible", "infeasible", "nonestimable"]
+Cell = tuple[str, str]
+"""A model and a benchmark."""
 
 
 class Pair(Record):
@@ -14,10 +18,18 @@ class Pair(Record):
     benchmark: str
     model_a: str
     model_b: str
+    claim: int | None = None
+    """The claim that this is part of, counted from 0."""
+    at_least: float | None = None
+    """That claim's margin."""
 
     @property
     def label(self) -> str:
         return f"{self.model_a} − {self.model_b} on {self.benchmark}"
+
+    @property
+    def cells(self) -> tuple[Cell, Cell]:
+        return (self.model_a, self.benchmark), (self.model_b, self.benchmark)
 
 
 class GreedyFigures(Record):
@@ -26,56 +38,88 @@ class GreedyFigures(Record):
     required_items: int | None
 
 
+class SequentialDesign(Record):
+    """One pair's looks. With the fresh answers, these numbers decide every step."""
+
+    spending: Literal["alpha and beta as t^2; futility does not bind"] = (
+        "alpha and beta as t^2; futility does not bind"
+    )
+    variance_rule: Literal["pilot, fresh items and one unseen disagreement, pooled"] = (
+        "pilot, fresh items and one unseen disagreement, pooled"
+    )
+    bounds: Boundaries
+    pilot_items: int
+    pilot_sum_of_squares: float
+    """Includes the unseen disagreement."""
+    first_look_items: int
+    expected_items: int
+    """If the true gap is the smallest effect."""
+
+
 class PlannedComparison(Pair):
     status: Status
     items: int | None
-    """The fresh items to run. None unless feasible."""
+    """The fresh items to run; if sequential, a forecast of the last look. None unless feasible."""
+    smallest_effect: float | None
+    """The gap that has the promised power. For a claim, its distance above the margin."""
+    effect_is_auto: bool
+    alpha: float
+    """After the correction. One-sided for a claim."""
+    power: float
     required_items: int | None
     required_items_k1: int | None
     items_for_one_point: int | None
     pilot_gap: float
     pilot_variance: float
-    """V(k), the variance of the difference of item means."""
+    """V(k) at the pilot's k: the variance of the difference of item means."""
     planning_variance: float
-    """What the sizes rest on: V(k), or under the fixed rule an upper bound on it."""
+    """What the sizes rest on: an upper bound on V(k), or under pilot-gap V(k) itself."""
     decoding_variance: float | None
     item_variance: float
     item_variance_unclipped: float
     decoding_share: float | None
     greedy: GreedyFigures
     pool: int
+    item_limit: int
+    """The pool, or as much of it as the budget allows."""
     detectable_gap: float | None
-    """The smallest gap that the whole pool could detect."""
+    """The smallest effect that so many items could detect."""
     samples_to_fit: int | None
     """If infeasible, the fewest samples an item with which the pool would do, if any."""
+    sequential: SequentialDesign | None
 
 
 class Cost(Record):
-    """What one model has to answer, with tokens and time forecast from its pilot."""
+    """What one model may have to answer, with tokens and time forecast from its pilot."""
 
     model: str
     answers: int
     prompt_tokens: int
     reply_tokens: int
     seconds: float
+    items_ahead: int
+    """Once loaded, it answers at least this many more items, which is cheaper than a reload."""
 
 
 class Plan(Record):
     format_version: Literal[1] = 1
     study: str
     settings: Planning
+    auto_where_infeasible: bool
     samples: int
     greedy: bool
     """Whether confirmation collects greedy answers."""
-    sizing_alpha: float
-    test: Literal["two-sided paired t on item means"] = "two-sided paired t on item means"
+    test: Literal["two-sided paired t on item means", "one-sided score test on item means"]
     comparisons: list[PlannedComparison]
     costs: list[Cost]
     files: dict[str, str]
     """The SHA-256 of the lock, the items, and the pilot's answers, runs and scores."""
 
 
-def items_asked(comparisons: list[PlannedComparison], model: str, benchmark: str) -> int:
+def longest_runs(needs: Iterable[tuple[Pair, int | None]]) -> dict[Cell, int]:
     """A pair takes the pool's first n, so a model answers the longest run that any pair needs."""
-    own = (c for c in comparisons if c.benchmark == benchmark and model in (c.model_a, c.model_b))
-    return max((comparison.items or 0 for comparison in own), default=0)
+    runs: dict[Cell, int] = {}
+    for pair, items in needs:
+        if items:
+            runs |= {cell: max(runs.get(cell, 0), items) for cell in pair.cells}
+    return runs

@@ -1,18 +1,25 @@
-"""The committed tests, run on the fresh items."""
+"""The committed tests' figures and verdicts, from a finished course."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from evalplan.analysis.arrays import Floats
 from evalplan.analysis.multiplicity import adjust_p_values
 from evalplan.analysis.paired import paired_test
-from evalplan.preregistration.plan import Pair, Plan, PlannedComparison, Status
-from evalplan.protocol.schema import Planning
+from evalplan.preregistration.course import Course, Look, PairCourse
+from evalplan.preregistration.plan import Cell, Pair, Plan, PlannedComparison, Status
+from evalplan.preregistration.sizing import two_sided
+from evalplan.preregistration.verdicts import (
+    ClaimVerdict,
+    Verdict,
+    claim_verdict,
+    comparison_verdict,
+    joint_verdict,
+)
 from evalplan.records import Record
 
-Verdict = Literal["a_better", "b_better", "no_meaningful_difference", "inconclusive", "not_run"]
-Method = Literal["paired-t", "sign"]
+Method = Literal["paired-t", "sign", "score"]
 
 
 class Estimate(Record):
@@ -28,43 +35,51 @@ class ConfirmedComparison(Pair):
     """The figures are None for a comparison that was not run."""
 
     status: Status
-    verdict: Verdict
+    verdict: Verdict | ClaimVerdict
+    smallest_effect: float | None
     pilot_gap: float
     items: int | None = None
     gap: float | None = None
     standard_error: float | None = None
     interval: tuple[float, float] | None = None
+    confidence: float | None = None
     p_value: float | None = None
+    """Valid after stopping, as the interval is. For a claim it is one-sided."""
     adjusted_p_value: float | None = None
     method: Method | None = None
+    stop: Literal["difference", "futility", "last_look", "out_of_items"] | None = None
+    looks: tuple[Look, ...] = ()
     against_pilot: bool = False
     greedy: Estimate | None = None
-    secondary: dict[str, Estimate] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By grader. Like `greedy`, outside the corrected family and behind no verdict."""
+    secondary: Mapping[str, Estimate] = {}
+    """By grader. Like `greedy`, uncorrected for multiplicity or stopping: no verdict uses it."""
+
+
+class ClaimOutcome(Record):
+    model: str
+    baseline: str
+    at_least: float
+    benchmarks: list[str]
+    verdict: ClaimVerdict
 
 
 @dataclass(frozen=True)
-class FreshScores:
-    """One model's scores on one benchmark, as items × samples in the pool's order."""
+class OtherScores:
+    """One model's scores beside the tested ones, as items × samples in the pool's order."""
 
-    primary: Floats
     greedy: Floats | None
     secondary: Mapping[str, Floats]
 
 
-def confirm(plan: Plan, scores: Mapping[tuple[str, str], FreshScores]) -> list[ConfirmedComparison]:
-    """Test each feasible comparison. `scores` is keyed by model and benchmark."""
+def confirm(
+    plan: Plan, course: Course, others: Mapping[Cell, OtherScores]
+) -> list[ConfirmedComparison]:
     # Which comparisons run was settled by the pilot alone, so only they form the family.
-    run = [planned for planned in plan.comparisons if planned.items]
-    sides = [(scores[c.model_a, c.benchmark], scores[c.model_b, c.benchmark]) for c in run]
-    tests = [
-        _estimate(a.primary, b.primary, planned, plan.settings)
-        for planned, (a, b) in zip(run, sides, strict=True)
-    ]
-    adjusted = adjust_p_values([test.p_value for test in tests], plan.settings.correction)
-    confirmed = iter(
-        _confirmed(planned, pair, test, p_value, plan.settings)
-        for planned, pair, test, p_value in zip(run, sides, tests, adjusted, strict=True)
+    p_values = [_p_value(pair) for pair in course.pairs]
+    adjusted = adjust_p_values(p_values, plan.settings.correction)
+    confirmed = (
+        _confirmed(plan, pair, p_value, corrected or 0.0, others)
+        for pair, p_value, corrected in zip(course.pairs, p_values, adjusted, strict=True)
     )
     return [
         next(confirmed) if c.items else ConfirmedComparison(**_carried(c), verdict="not_run")
@@ -72,42 +87,75 @@ def confirm(plan: Plan, scores: Mapping[tuple[str, str], FreshScores]) -> list[C
     ]
 
 
-def _carried(planned: PlannedComparison) -> dict[str, object]:
-    return planned.model_dump(include={*Pair.model_fields, "status", "pilot_gap"})
+def claim_outcomes(comparisons: list[ConfirmedComparison]) -> list[ClaimOutcome]:
+    claims: dict[int, list[ConfirmedComparison]] = {}
+    for comparison in comparisons:
+        if comparison.claim is not None:
+            claims.setdefault(comparison.claim, []).append(comparison)
+    return [
+        ClaimOutcome(
+            model=parts[0].model_a,
+            baseline=parts[0].model_b,
+            at_least=parts[0].at_least or 0.0,
+            benchmarks=[part.benchmark for part in parts],
+            verdict=joint_verdict([part.verdict for part in parts]),
+        )
+        for parts in claims.values()
+    ]
 
 
-def _estimate(a: Floats, b: Floats, planned: PlannedComparison, settings: Planning) -> Estimate:
-    return Estimate(**asdict(paired_test(a[: planned.items], b[: planned.items], settings.alpha)))
-
-
-def _confirmed(
-    planned: PlannedComparison,
-    pair: Sequence[FreshScores],
-    test: Estimate,
-    adjusted_p_value: float | None,
-    settings: Planning,
-) -> ConfirmedComparison:
-    a, b = pair
-    greedy = None
-    if a.greedy is not None and b.greedy is not None:
-        greedy = _estimate(a.greedy, b.greedy, planned, settings)
-    return ConfirmedComparison(
-        **_carried(planned),
-        **test.model_dump(),
-        adjusted_p_value=adjusted_p_value,
-        verdict=_verdict(test, adjusted_p_value, settings),
-        against_pilot=test.gap * planned.pilot_gap < 0,
-        greedy=greedy,
-        secondary={
-            grader: _estimate(a.secondary[grader], b.secondary[grader], planned, settings)
-            for grader in a.secondary
-        },
+def _carried(planned: PlannedComparison) -> dict[str, Any]:
+    return planned.model_dump(
+        include={*Pair.model_fields, "status", "smallest_effect", "pilot_gap"}
     )
 
 
-def _verdict(test: Estimate, adjusted_p_value: float | None, settings: Planning) -> Verdict:
-    if adjusted_p_value is not None and adjusted_p_value <= settings.alpha:
-        return "a_better" if test.gap > 0 else "b_better"
-    if settings.smallest_effect and max(map(abs, test.interval)) < settings.smallest_effect:
-        return "no_meaningful_difference"
-    return "inconclusive"
+def _p_value(pair: PairCourse) -> float:
+    above, below = (float(tail[0]) for tail in pair.looks.tail_chances())
+    if pair.planned.at_least is not None:
+        return above
+    return 1.0 if pair.looks.z[0] == 0 else min(1.0, 2 * min(above, below))
+
+
+def _confirmed(
+    plan: Plan,
+    pair: PairCourse,
+    p_value: float,
+    adjusted: float,
+    others: Mapping[Cell, OtherScores],
+) -> ConfirmedComparison:
+    planned, tally, settings = pair.planned, pair.tally, plan.settings
+    gap, error = float(tally.gap[0]), float(tally.standard_error[0])
+    is_claim = planned.at_least is not None
+    alpha = two_sided(planned.alpha, planned.at_least) if is_claim else settings.alpha
+    low, high = (float(end[0]) for end in pair.looks.interval(tally, alpha))
+    verdict: Verdict | ClaimVerdict
+    if is_claim:
+        adjusted = min(1.0, p_value * settings.alpha / planned.alpha)
+        verdict = claim_verdict(pair.stop, float(pair.looks.z[0]))
+    else:
+        verdict = comparison_verdict(adjusted <= alpha, gap, (low, high), planned.smallest_effect)
+
+    def reading(a: Floats, b: Floats) -> Estimate:
+        return Estimate(**asdict(paired_test(a[: pair.items], b[: pair.items], settings.alpha)))
+
+    a, b = (others[cell] for cell in planned.cells)
+    return ConfirmedComparison(
+        **_carried(planned),
+        verdict=verdict,
+        items=pair.items,
+        gap=gap,
+        standard_error=error,
+        interval=(low, high),
+        confidence=1 - alpha,
+        p_value=p_value,
+        adjusted_p_value=adjusted,
+        method="score" if is_claim else "paired-t" if error else "sign",
+        stop=pair.stop.name.lower(),
+        looks=tuple(pair.taken),
+        against_pilot=gap * planned.pilot_gap < 0,
+        greedy=None if a.greedy is None or b.greedy is None else reading(a.greedy, b.greedy),
+        secondary={
+            name: reading(scores, b.secondary[name]) for name, scores in a.secondary.items()
+        },
+    )

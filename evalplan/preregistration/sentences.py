@@ -1,9 +1,34 @@
 """Plans and results in plain words. They are derived, never stored, so their wording may change."""
 
+from evalplan.preregistration.looks import MIN_ITEMS
 from evalplan.preregistration.plan import Plan, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison
-from evalplan.preregistration.sizing import MIN_ITEMS
-from evalplan.protocol.schema import Planning
+
+
+def _points(gap: float) -> str:
+    return f"{round(100 * gap, 2):g} point{'' if round(abs(100 * gap), 2) == 1 else 's'}"
+
+
+def _reach(planned: PlannedComparison, effect: float) -> str:
+    """What a study with this effect has its power for."""
+    if planned.at_least is None:
+        return f"a gap of {_points(effect)}"
+    return f"a pass if the true gap is at least {_points(planned.at_least + effect)}"
+
+
+def _supply(planned: PlannedComparison) -> str:
+    return "the pool" if planned.item_limit == planned.pool else "the budget"
+
+
+def plan_notes(plan: Plan) -> list[str]:
+    """What each pair can detect, where the protocol left that open or set a budget."""
+    return [
+        f"{c.label}: {_supply(c)} allows {c.item_limit:,} items, which give {100 * c.power:.3g}% "
+        f"power for {_reach(c, c.detectable_gap)}."
+        + (" That is the committed effect." if c.effect_is_auto else "")
+        for c in plan.comparisons
+        if c.items and c.detectable_gap and (c.effect_is_auto or c.item_limit < c.pool)
+    ]
 
 
 def plan_warnings(plan: Plan) -> list[str]:
@@ -13,72 +38,120 @@ def plan_warnings(plan: Plan) -> list[str]:
             "The pilot-gap rule under-delivers: a pilot's gap is noisy, and plans sized from it "
             "for 80% power reach about 50–80%. Prefer a rule with a declared smallest_effect."
         )
+    elif any(c.status == "infeasible" and c.detectable_gap for c in plan.comparisons):
+        setting = "smallest_effect" if plan.comparisons[0].claim is None else "expect"
+        warnings.append(
+            f"To run an infeasible pair for what it can detect, as `{setting}: auto` does, commit "
+            "with `commit-plan --auto-effect`. If this plan is committed but neither published "
+            "nor run, delete plan.json and plan.sha256 first."
+        )
     return warnings
 
 
 def why_not_run(planned: PlannedComparison, plan: Plan) -> str:
-    if planned.required_items is None or planned.detectable_gap is None:
+    if planned.status == "nonestimable":
         cause = "gap" if planned.pilot_gap == 0 else "variance"
         return (
             f"{planned.label} is nonestimable: the pilot's {cause} is zero, so the pilot-gap rule "
             "gives no size. A rule with a declared smallest_effect would."
         )
-    needed = max(MIN_ITEMS, planned.required_items)
-    reach = "no gap at all"
-    if planned.detectable_gap <= 1:
-        reach = f"a gap of {100 * planned.detectable_gap:.1f} points"
+    needed = max(MIN_ITEMS, planned.required_items or 0)
+    reach = "are too few for any study"
+    if planned.detectable_gap:
+        reach = f"have the power for {_reach(planned, planned.detectable_gap)}"
+    shortfall = (
+        f"{planned.label} is infeasible: it needs {'' if planned.required_items else 'at least '}"
+        f"{needed:,} fresh items and {_supply(planned)} allows {planned.item_limit:,}, "
+        f"which {reach}."
+    )
+    if planned.item_limit < planned.pool or not planned.required_items:
+        return shortfall
     if planned.samples_to_fit:
         samples = f", or {planned.samples_to_fit} samples an item instead of {plan.samples}"
     elif planned.decoding_variance is not None:
         samples = "; more samples an item would not"
     else:
         samples = "; only a pilot with 2 or more samples shows whether more samples would"
-    return (
-        f"{planned.label} is infeasible: it needs {needed:,} fresh items and the pool has "
-        f"{planned.pool:,}, which could detect {reach}. A pool of {needed:,} would do{samples}."
-    )
+    return f"{shortfall} A pool of {needed:,} would do{samples}."
 
 
 def result_sentence(result: ConfirmedComparison, planned: PlannedComparison, plan: Plan) -> str:
-    if result.gap is None or result.interval is None:
+    if result.gap is None:
         return f"Not run. {why_not_run(planned, plan)}"
-    sentence = _finding(result, result.gap, result.interval, plan.settings)
-    if result.method == "sign":
-        sentence += " Every item showed the same difference, so the exact sign test was used."
-    if result.against_pilot:
-        sentence += (
-            f" This is against the pilot's direction ({100 * result.pilot_gap:+.1f} points)."
+    finding = _comparison_finding if result.at_least is None else _claim_finding
+    parts = [finding(result, planned), _stop_reason(result, planned)]
+    if planned.effect_is_auto and planned.smallest_effect:
+        reach = _reach(planned, planned.smallest_effect)
+        parts.append(
+            f"The plan had its power for {reach}, the best that {_supply(planned)} allowed."
         )
-    return sentence
+    if result.method == "sign":
+        parts.append("Every item showed the same difference, so the exact sign test was used.")
+    if result.against_pilot:
+        parts.append(
+            f"This is against the pilot's direction ({100 * result.pilot_gap:+.1f} points)."
+        )
+    return " ".join(filter(None, parts))
 
 
-def _finding(
-    result: ConfirmedComparison, gap: float, interval: tuple[float, float], settings: Planning
-) -> str:
-    a, b, effect = result.model_a, result.model_b, settings.smallest_effect
-    low, high = (100 * end for end in interval)
-    level = f"{100 * (1 - settings.alpha):g}% interval"
+def _evidence(result: ConfirmedComparison, flipped: bool = False) -> str:
+    assert result.interval
+    assert result.confidence
+    low, high = sorted(100 * (-end if flipped else end) for end in result.interval)
     p = f"p = {result.p_value:.2g}"
     if result.adjusted_p_value != result.p_value:
         p = f"adjusted p = {result.adjusted_p_value:.2g}"
-    basis = f"{p}, {result.items:,} fresh items"
+    level = f"{100 * result.confidence:.4g}% interval"
+    return f"({level} {low:+.1f} to {high:+.1f}; {p}, {result.items:,} fresh items)"
+
+
+def _figures(result: ConfirmedComparison) -> str:
+    gap = 100 * (result.gap or 0)
+    return f"{result.model_a} − {result.model_b} is {gap:+.1f} points {_evidence(result)}"
+
+
+def _comparison_finding(result: ConfirmedComparison, planned: PlannedComparison) -> str:
+    assert result.gap is not None
+    assert result.interval
+    a, b, effect = result.model_a, result.model_b, planned.smallest_effect
     if result.verdict in ("a_better", "b_better"):
-        if gap < 0:
-            a, b, low, high = b, a, -high, -low
-        small = effect and high < 100 * effect
+        better, worse = (a, b) if result.gap > 0 else (b, a)
+        small = effect and max(map(abs, result.interval)) < effect
         return (
-            f"On {result.benchmark}, {a} is better than {b} by {100 * abs(gap):.1f} points "
-            f"({level} {low:.1f} to {high:.1f}; {basis})."
-            + (" That is less than the smallest effect that you declared." if small else "")
+            f"On {result.benchmark}, {better} is better than {worse} by "
+            f"{100 * abs(result.gap):.1f} points {_evidence(result, flipped=result.gap < 0)}."
+            + (" That is less than the smallest effect of the plan." if small else "")
         )
-    figures = f"{a} − {b} is {100 * gap:+.1f} points ({level} {low:+.1f} to {high:+.1f}; {basis})"
     if result.verdict == "no_meaningful_difference" and effect:
         return (
             f"On {result.benchmark}, any gap between {a} and {b} is smaller than the "
-            f"{100 * effect:g} points that you declared to matter: {figures}."
+            f"{_points(effect)} of the plan's smallest effect: {_figures(result)}."
         )
-    corrected = " once the number of comparisons is allowed for" if low * high > 0 else ""
+    excludes_zero = result.interval[0] * result.interval[1] > 0
+    corrected = " once the number of comparisons is allowed for" if excludes_zero else ""
     return (
-        f"On {result.benchmark}, no difference was detected{corrected}: {figures}. "
-        "Any gap in that interval remains possible."
+        f"On {result.benchmark}, no difference was detected{corrected}: {_figures(result)}. "
+        "The data exclude gaps outside that interval, and any gap inside it remains possible."
     )
+
+
+def _claim_finding(result: ConfirmedComparison, planned: PlannedComparison) -> str:
+    margin = _points(planned.at_least or 0)
+    finding = {
+        "pass": f"passes, with a gap of at least {margin}",
+        "fail": f"fails, with a gap below {margin}",
+    }.get(result.verdict, f"is inconclusive, with a gap that may be above or below {margin}")
+    return f"On {result.benchmark}, the claim {finding}: {_figures(result)}."
+
+
+def _stop_reason(result: ConfirmedComparison, planned: PlannedComparison) -> str:
+    if not planned.sequential:
+        return ""
+    look, looks = result.looks[-1].look, len(planned.sequential.bounds.fractions)
+    if result.stop == "futility":
+        return f"It stopped for futility at look {look} of {looks}: a clear result was unlikely."
+    if result.stop == "out_of_items":
+        return f"It ended when {_supply(planned)} ran out, short of the planned power."
+    if look < looks:
+        return f"It stopped early, at look {look} of {looks}, which the interval and p allow for."
+    return ""

@@ -1,102 +1,162 @@
 """The planning rules: from a pilot's figures to a number of fresh items."""
 
+import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from evalplan.analysis import sample_size
 from evalplan.analysis.arrays import Floats
-from evalplan.analysis.variance import VarianceSplit, split_variance, variance_upper_bound
-from evalplan.preregistration.plan import GreedyFigures, Pair, PlannedComparison, Status
-from evalplan.protocol.schema import MAX_SAMPLES, Planning
+from evalplan.analysis.boundaries import Boundaries, design_boundaries, expected_course
+from evalplan.analysis.variance import (
+    VarianceSplit,
+    split_variance,
+    unseen_disagreement,
+    variance_upper_bound,
+)
+from evalplan.preregistration.looks import MIN_ITEMS, Looks, Reestimation, information_items
+from evalplan.preregistration.plan import (
+    GreedyFigures,
+    Pair,
+    PlannedComparison,
+    SequentialDesign,
+    Status,
+)
+from evalplan.protocol.design_schema import MAX_SAMPLES, Auto, Rule
 
-MIN_ITEMS = 16
 VARIANCE_CONFIDENCE = 0.8
 ONE_POINT = 0.01
+ALL_LOOKS = (0.03, 0.06, 0.125, 0.25, 0.4, 0.6, 0.8, 1.0)
+# An automatic effect is a whole number of these, so that it can be quoted exactly.
+_EFFECT_STEPS = 10_000
 
 
 @dataclass(frozen=True)
 class PilotFigures:
+    items: int
     split: VarianceSplit
     variance_bound: float
+    unseen: float
 
     @classmethod
-    def of(cls, scores_a: Floats, scores_b: Floats) -> "PilotFigures":
-        bound = variance_upper_bound(scores_a, scores_b, VARIANCE_CONFIDENCE)
-        return cls(split_variance(scores_a, scores_b), bound)
+    def of(cls, a: Floats, b: Floats, coupled: bool = False) -> "PilotFigures":
+        split = split_variance(a, b, coupled)
+        bound = variance_upper_bound(a, b, VARIANCE_CONFIDENCE, split)
+        return cls(len(a), split, bound, unseen_disagreement(a, b))
+
+    def sum_of_squares(self, samples: int) -> float:
+        """What the pilot adds to a re-estimate of the variance at this k."""
+        return self.split.variance_at(samples) * (self.items - 1) + self.unseen
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What one pair's test must achieve."""
+
+    rule: Rule
+    effect: float | Auto | None
+    alpha: float
+    """After the correction. One-sided with a margin."""
+    power: float
+    margin: float | None = None
+    fractions: tuple[float, ...] = ALL_LOOKS
+
+    @property
+    def bounds(self) -> Boundaries:
+        fractions = self.fractions if self.rule == "sequential" else (1.0,)
+        return design_boundaries(fractions, two_sided(self.alpha, self.margin), self.power)
+
+
+def two_sided(alpha: float, margin: float | None) -> float:
+    """A claim passes or fails, each at alpha, so its bounds are those of a test at twice that."""
+    return alpha if margin is None else 2 * alpha
 
 
 @dataclass(frozen=True)
 class Sizer:
-    """A rule applied to one pair's pilot, at the level `alpha` that allows for the correction."""
+    """A goal applied to one pair's pilot, for `samples` an item and at most `limit` items."""
 
-    settings: Planning
-    alpha: float
+    goal: Goal
     pilot: PilotFigures
+    samples: int
+    limit: int
 
     @property
-    def _from_pilot_gap(self) -> bool:
-        return self.settings.rule == "pilot-gap"
-
-    def variance(self, samples: float | None = None) -> float:
-        split = self.pilot.split
-        estimate = split.variance_at(samples or split.samples)
-        if self._from_pilot_gap:
+    def variance(self) -> float:
+        split, estimate = self.pilot.split, self.pilot.split.variance_at(self.samples)
+        if self.goal.rule == "pilot-gap":
             return estimate
-        if split.variance == 0:
-            return self.pilot.variance_bound
-        return self.pilot.variance_bound * estimate / split.variance
+        return self.pilot.variance_bound * (estimate / split.variance if split.variance else 1)
 
-    def items(self, samples: int | None = None, gap: float | None = None) -> int | None:
-        """Items for `gap`, by default the rule's own. None where that is not estimable."""
-        gap = gap or (
-            self.pilot.split.gap if self._from_pilot_gap else self.settings.smallest_effect
-        )
-        variance = self.variance(samples)
-        if not gap or variance == 0:
+    @cached_property
+    def effect(self) -> float | None:
+        if self.goal.rule == "pilot-gap":
+            return abs(self.pilot.split.gap) or None
+        return self.detectable_gap if self.goal.effect == "auto" else self.goal.effect
+
+    def items_for(self, effect: float | None) -> int | None:
+        """None where that is not estimable."""
+        goal = self.goal
+        if not effect or self.variance == 0:
             return None
-        formula = sample_size.z_items if self._from_pilot_gap else sample_size.t_items
-        return formula(gap, variance, self.alpha, self.settings.power)
+        if goal.rule == "sequential" or goal.margin is not None:
+            return int(information_items(self.variance, effect, goal.margin, goal.bounds.drift))
+        formula = sample_size.z_items if goal.rule == "pilot-gap" else sample_size.t_items
+        return formula(effect, self.variance, goal.alpha, goal.power)
 
-    def detectable_gap(self, items: int) -> float | None:
-        if self.variance() == 0:
+    @cached_property
+    def items(self) -> int | None:
+        """The size of the study, or None if it cannot be run. It is never capped."""
+        required = self.items_for(self.effect)
+        if required is None or max(MIN_ITEMS, required) > self.limit:
             return None
-        formula = (
-            sample_size.z_detectable_gap if self._from_pilot_gap else sample_size.t_detectable_gap
-        )
-        return formula(items, self.variance(), self.alpha, self.settings.power)
+        return max(MIN_ITEMS, required)
 
-    def samples_to_fit(self, pool: int) -> int | None:
-        more = range(int(self.pilot.split.samples) + 1, MAX_SAMPLES + 1)
-        at = bisect_left(more, True, key=lambda k: max(MIN_ITEMS, self.items(k) or 0) <= pool)
+    @cached_property
+    def detectable_gap(self) -> float | None:
+        """None where the limit allows no study at all."""
+        if self.variance == 0 or self.limit < MIN_ITEMS:
+            return None
+        steps = range(1, math.floor(_EFFECT_STEPS * (1 - max(self.goal.margin or 0, 0))))
+        at = bisect_left(steps, True, key=lambda step: self._fits(step / _EFFECT_STEPS))
+        return steps[at] / _EFFECT_STEPS if at < len(steps) else None
+
+    def _fits(self, effect: float) -> bool:
+        return (self.items_for(effect) or 0) <= self.limit
+
+    def samples_to_fit(self) -> int | None:
+        more = range(self.samples + 1, MAX_SAMPLES + 1)
+        at = bisect_left(more, True, key=lambda k: replace(self, samples=k).items is not None)
         return more[at] if at < len(more) else None
 
 
-def plan_comparison(
-    pair: Pair,
-    pilot: PilotFigures,
-    greedy: PilotFigures,
-    pool: int,
-    settings: Planning,
-    alpha: float,
-) -> PlannedComparison:
-    """Size one pair. A size over the pool is infeasible, and is never capped."""
-    sizer, split = Sizer(settings, alpha, pilot), pilot.split
-    required = sizer.items()
-    status: Status = "nonestimable"
-    items = None
-    if required is not None:
-        items = max(MIN_ITEMS, required)
-        status = "feasible" if items <= pool else "infeasible"
+def plan_comparison(pair: Pair, sizer: Sizer, greedy: PilotFigures, pool: int) -> PlannedComparison:
+    goal, split = sizer.goal, sizer.pilot.split
+    from_pilot_gap = goal.rule == "pilot-gap"
+    required = sizer.items_for(sizer.effect)
+    status: Status = "feasible" if sizer.items else "infeasible"
+    if required is None and from_pilot_gap:
+        status = "nonestimable"
+    # The other sizes are for the effect that this one has settled on.
+    settled = sizer if from_pilot_gap else replace(sizer, goal=replace(goal, effect=sizer.effect))
+    on_greedy = replace(settled, pilot=greedy, samples=1)
+    can_resample = status == "infeasible" and sizer.limit == pool
     return PlannedComparison(
         **pair.model_dump(),
         status=status,
-        items=items if status == "feasible" else None,
+        items=sizer.items,
+        smallest_effect=sizer.effect if goal.effect == "auto" else goal.effect,
+        effect_is_auto=goal.effect == "auto",
+        alpha=goal.alpha,
+        power=goal.power,
         required_items=required,
-        required_items_k1=sizer.items(samples=1),
-        items_for_one_point=sizer.items(gap=ONE_POINT),
+        required_items_k1=replace(settled, samples=1).items_for(sizer.effect),
+        items_for_one_point=sizer.items_for(ONE_POINT),
         pilot_gap=split.gap,
         pilot_variance=split.variance,
-        planning_variance=sizer.variance(),
+        planning_variance=sizer.variance,
         decoding_variance=split.decoding_variance,
         item_variance=split.item_variance,
         item_variance_unclipped=split.unclipped_item_variance,
@@ -104,9 +164,26 @@ def plan_comparison(
         greedy=GreedyFigures(
             gap=greedy.split.gap,
             variance=greedy.split.variance,
-            required_items=Sizer(settings, alpha, greedy).items(),
+            required_items=on_greedy.items_for(on_greedy.effect),
         ),
         pool=pool,
-        detectable_gap=sizer.detectable_gap(pool),
-        samples_to_fit=sizer.samples_to_fit(pool) if status == "infeasible" else None,
+        item_limit=sizer.limit,
+        detectable_gap=sizer.detectable_gap,
+        samples_to_fit=sizer.samples_to_fit() if can_resample else None,
+        sequential=_sequential(sizer) if goal.rule == "sequential" and sizer.items else None,
+    )
+
+
+def _sequential(sizer: Sizer) -> SequentialDesign:
+    assert sizer.effect
+    bounds, squares = sizer.goal.bounds, sizer.pilot.sum_of_squares(sizer.samples)
+    basis = Reestimation(sizer.effect, sizer.pilot.items, np.array([squares]))
+    looks = Looks(bounds, sizer.goal.margin, np.array([sizer.limit]), basis)
+    expected = round(looks.wanted_items[0] * expected_course(bounds, bounds.drift)[0])
+    return SequentialDesign(
+        bounds=bounds,
+        pilot_items=sizer.pilot.items,
+        pilot_sum_of_squares=squares,
+        first_look_items=int(looks.items[0]),
+        expected_items=min(max(expected, MIN_ITEMS), sizer.limit),
     )

@@ -23,7 +23,7 @@ _EXPECTED = {
     "dict": "a set of `key: value` lines",
     "model": "a set of `key: value` lines",
 }
-_SHARES = {"smallest_effect", "alpha", "power", "top_p"}
+_SHARES = {"smallest_effect", "at_least", "expect", "alpha", "power", "top_p"}
 
 
 def read_protocol(path: Path) -> Protocol:

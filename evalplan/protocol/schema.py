@@ -6,47 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from evalplan.protocol.benchmark_schema import Benchmark, ItemSplit
-from evalplan.protocol.fields import AnyCase, Name, PassedThrough, Section, fault, suggestion
+from evalplan.protocol.design_schema import Claim, Decoding, Planning
+from evalplan.protocol.fields import Name, PassedThrough, Section, fault, suggestion
 from evalplan.protocol.model_schema import EngineName, Model
 
-MAX_SAMPLES = 1024
 MAX_MODELS = 200
-
-
-class Decoding(Section):
-    samples: int = Field(5, ge=0, le=MAX_SAMPLES)
-    temperature: float = Field(0.7, ge=0, le=2)
-    top_p: float = Field(1.0, gt=0, le=1)
-    top_k: int = Field(0, ge=0)
-    seed: int = Field(0, ge=0)
-    confirm_greedy: bool = False
-
-    @model_validator(mode="after")
-    def _samples_can_differ(self) -> Self:
-        greedy_only = "For a greedy-only study set `samples: 0`."
-        # vLLM raises a lower temperature to 0.01 without failing.
-        if self.samples and self.temperature < 0.01:
-            raise fault(f"must be at least 0.01 for sampled answers. {greedy_only}", "temperature")
-        if self.samples and self.top_k == 1:
-            raise fault(f"of 1 makes every sample the greedy answer. {greedy_only}", "top_k")
-        return self
-
-
-class Planning(Section):
-    rule: Annotated[Literal["fixed", "pilot-gap"], AnyCase] = "fixed"
-    smallest_effect: Annotated[float, Field(ge=1e-6, lt=1)] | None = None
-    alpha: float = Field(0.05, ge=1e-9, lt=0.5)
-    power: float = Field(0.8, ge=0.5, le=0.9999)
-    correction: Annotated[Literal["holm", "bonferroni", "none"], AnyCase] = "holm"
-
-    @model_validator(mode="after")
-    def _effect_declared(self) -> Self:
-        if self.rule != "pilot-gap" and self.smallest_effect is None:
-            raise fault(
-                "is missing. Give the smallest gap that matters to you: 0.03 is 3 points.",
-                "smallest_effect",
-            )
-        return self
 
 
 def _pairs(value: Any) -> Any:
@@ -66,11 +30,14 @@ class Protocol(Section):
     benchmarks: dict[Name, Benchmark] = Field(min_length=1)
     decoding: Decoding = Decoding()
     items: ItemSplit = ItemSplit()
-    plan: Planning
+    plan: Planning = Planning()
     comparisons: Annotated[Literal["all"] | list[tuple[str, str]], BeforeValidator(_pairs)] = "all"
+    claims: list[Claim] = Field(default_factory=list)
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
+        if self.claims:
+            return list(dict.fromkeys((claim.model, claim.baseline) for claim in self.claims))
         return list(combinations(self.models, 2)) if self.comparisons == "all" else self.comparisons
 
     @model_validator(mode="before")
@@ -78,7 +45,7 @@ class Protocol(Section):
     def _hand_down_defaults(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        handed = {"plan": None} | values
+        handed = dict(values)
         if isinstance(models := values.get("models"), dict):
             handed["models"] = {name: _model(spec, values) for name, spec in models.items()}
         if isinstance(benchmarks := values.get("benchmarks"), dict):
@@ -100,14 +67,42 @@ class Protocol(Section):
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        seen = set()
+        seen, field = set(), "claims" if self.claims else "comparisons"
         for a, b in self.pairs:
             for name in {a, b} - self.models.keys():
                 hint = suggestion(name, list(self.models))
-                raise fault(f"names `{name}`, which is not a model. {hint}", "comparisons")
-            if a == b or frozenset((a, b)) in seen:
-                raise fault(f"must pair two different models once, not [{a}, {b}].", "comparisons")
+                raise fault(f"names `{name}`, which is not a model. {hint}", field)
+            if a == b or (frozenset((a, b)) in seen and not self.claims):
+                raise fault(f"must pair two different models once, not [{a}, {b}].", field)
             seen.add(frozenset((a, b)))
+        return self
+
+    @model_validator(mode="after")
+    def _check_question(self) -> Self:
+        from_pilot_gap = self.plan.rule == "pilot-gap"
+        if not self.claims and not from_pilot_gap and self.plan.smallest_effect is None:
+            raise fault(
+                "is missing. Give the smallest gap that matters to you (0.03 is 3 points), or "
+                "`auto` for the smallest that the pool can detect.",
+                "plan",
+                "smallest_effect",
+            )
+        if self.claims and self.comparisons != "all":
+            raise fault("cannot stand beside `claims`, which replace them.", "comparisons")
+        if self.claims and from_pilot_gap:
+            raise fault("must be `sequential` or `fixed` for claims.", "plan", "rule")
+        for index, claim in enumerate(self.claims):
+            for name in set(claim.benchmarks) - self.benchmarks.keys():
+                hint = suggestion(name, list(self.benchmarks))
+                raise fault(f"names `{name}`, which is not a benchmark. {hint}", "claims", index)
+            if claim.effect(self.plan) is None:
+                raise fault(
+                    f"is missing. Give the true gap that you expect, above {claim.at_least:g}, "
+                    "or `auto` for the smallest at which the pool has the power.",
+                    "claims",
+                    index,
+                    "expect",
+                )
         return self
 
 

@@ -21,6 +21,7 @@ from evalplan.report.terminal import (
 )
 
 if TYPE_CHECKING:
+    from evalplan.preregistration.plan import PlannedComparison
     from evalplan.study.auditing import AuditResult
     from evalplan.study.commit import PlanResult
     from evalplan.study.confirmation import ConfirmationResult
@@ -77,23 +78,24 @@ def _show_models(console: Console, models: list[ModelSummary]) -> None:
 
 def show_plan(console: Console, result: PlanResult) -> None:
     settings = result.settings
-    aim = "each pilot gap"
-    if settings.rule != "pilot-gap" and settings.smallest_effect:
-        aim = f"{100 * settings.smallest_effect:g} points"
     say(
         console,
-        f"Plan: rule {settings.rule}, {100 * settings.power:g}% power for {aim}, "
+        f"Plan: rule {settings.rule}, {100 * settings.power:g}% power, "
         f"alpha {settings.alpha:g}, correction {settings.correction}",
         "bold",
     )
     _show_pilot_figures(console, result)
     say(console)
     _show_sizes(console, result)
+    sequential = _show_looks(console, result)
     say(
         console,
-        f"The confirmation takes {result.answers:,} answers, about {result.tokens:,} tokens, and "
+        f"{'If no pair stops early, the' if sequential else 'The'} confirmation takes "
+        f"{'about ' * sequential}{result.answers:,} answers, about {result.tokens:,} tokens, and "
         f"about {duration(result.seconds)} at the pilot's speed.",
     )
+    for note in result.notes:
+        say(console, note)
     warn(console, result.warnings)
     if result.plan_hash is None:
         say(console, "Dry run: nothing was written.")
@@ -129,14 +131,38 @@ def _show_pilot_figures(console: Console, result: PlanResult) -> None:
 
 def _show_sizes(console: Console, result: PlanResult) -> None:
     at_k = f"k = {result.samples}" if result.samples else "greedy"
-    headers = ["status", "fresh\nitems", f"needs,\n{at_k}", "needs,\nk = 1", "needs,\ngreedy"]
+    headers = [
+        "status",
+        "power\nfor gap",
+        "fresh\nitems",
+        f"needs,\n{at_k}",
+        "needs,\nk = 1",
+        "needs,\ngreedy",
+    ]
     rows = [
-        [c.benchmark, c.model_a, c.model_b, c.status]
+        [c.benchmark, c.model_a, c.model_b, c.status, _aim(c)]
         + [count(n) for n in (c.items, c.required_items, c.required_items_k1)]
         + [count(c.greedy.required_items), count(c.items_for_one_point)]
         for c in result.comparisons
     ]
     print_table(console, [*_PAIR, *headers, "needs,\n1 point"], rows, labels=4)
+
+
+def _aim(planned: PlannedComparison) -> str:
+    if planned.smallest_effect is None:
+        return MISSING
+    if planned.at_least is None:
+        return f"±{100 * planned.smallest_effect:.1f}"
+    return f"≥ {points(planned.at_least + planned.smallest_effect)}"
+
+
+def _show_looks(console: Console, result: PlanResult) -> bool:
+    designs = [c.sequential for c in result.comparisons if c.sequential]
+    if designs:
+        looks = ", ".join(f"{100 * fraction:g}" for fraction in designs[0].bounds.fractions)
+        first = min(design.first_look_items for design in designs)
+        say(console, f"Looks at {looks}% of the information, the first after {first:,} items.")
+    return bool(designs)
 
 
 def show_confirmation(console: Console, result: ConfirmationResult) -> None:
@@ -164,6 +190,9 @@ def show_confirmation(console: Console, result: ConfirmationResult) -> None:
     warn(console, result.warnings)
     for comparison in result.comparisons:
         say(console, comparison.sentence)
+    for claim in result.claims:
+        statement = f"{claim.model} − {claim.baseline} ≥ {points(claim.at_least)} points"
+        say(console, f"Claim {statement} on {', '.join(claim.benchmarks)}: {claim.verdict}", "bold")
 
 
 def _show_other_readings(console: Console, result: ConfirmationResult) -> None:
@@ -174,7 +203,7 @@ def _show_other_readings(console: Console, result: ConfirmationResult) -> None:
         if e
     ]
     if rows:
-        say(console, "\nOther readings of the same items, which no verdict rests on:")
+        say(console, "\nOther readings, with plain intervals that no verdict rests on:")
         print_table(console, [*_PAIR, "reading", "gap", "interval"], rows, labels=4)
 
 

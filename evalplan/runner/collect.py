@@ -11,7 +11,7 @@ from evalplan.errors import EngineError
 from evalplan.runner import engine_process
 from evalplan.runner.engines.base import Engine, Failure, ModelSpec, Reply, Request
 from evalplan.runner.progress import Progress
-from evalplan.runner.store import Answer, Run, appending, request_digest
+from evalplan.runner.store import Answer, Run, StoredAnswer, appending, request_digest
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def collect(
     path: Path,
     plan_hash: str | None,
     progress: Progress,
-) -> None:
-    """Store an answer to every request, or raise EngineError after storing all that came."""
+) -> Iterator[StoredAnswer]:
+    """Store and yield an answer to every request, or raise EngineError after all that came."""
     progress.generating(model.run.model)
     missing = dict.fromkeys(range(len(requests)), "the engine never answered it")
     previous = time.monotonic()
@@ -58,9 +58,10 @@ def collect(
                 continue
             now = time.monotonic()
             del missing[index]
-            append(_answer(model.run, requests[index], reply, plan_hash, now - previous))
+            stored = append(_answer(model.run, requests[index], reply, plan_hash, now - previous))
             previous = now
             progress.answered()
+            yield stored
     for index, reason in missing.items():
         request = requests[index]
         raise EngineError(

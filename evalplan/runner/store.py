@@ -61,10 +61,6 @@ class StoredAnswer:
     sha256: str
 
 
-def request_key(request: Request) -> AnswerKey:
-    return request.benchmark, request.item_id, request.sample
-
-
 def request_digest(request: Request) -> str:
     wording = (request.system, request.user, request.stop, request.allowed, request.max_tokens)
     return digest_values(*wording, request.temperature, request.top_p, request.top_k)
@@ -82,7 +78,7 @@ def read_answers(path: Path, shown_as: str) -> Iterator[StoredAnswer]:
 
 
 @contextmanager
-def appending(path: Path) -> Iterator[Callable[[Answer], None]]:
+def appending(path: Path) -> Iterator[Callable[[Answer], StoredAnswer]]:
     """A function that stores one answer, after cutting off any torn last line."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
@@ -91,9 +87,11 @@ def appending(path: Path) -> Iterator[Callable[[Answer], None]]:
                 whole = content.rfind(b"\n") + 1
             file.truncate(whole)
 
-        def append(answer: Answer) -> None:
-            file.write(to_line(answer))
+        def append(answer: Answer) -> StoredAnswer:
+            line = to_line(answer)
+            file.write(line)
             file.flush()
+            return StoredAnswer(answer, f"{path.parent.name}/{path.name}", digest(line))
 
         try:
             yield append

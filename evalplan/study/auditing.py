@@ -11,8 +11,8 @@ from evalplan.study.findings import Check, Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import check_items, check_plan_hash, check_protocol
-from evalplan.study.outcome import build_results, check_results
-from evalplan.study.review import graders_to_rerun, review_stage
+from evalplan.study.outcome import check_results, replay_confirmation
+from evalplan.study.review import graders_to_rerun
 from evalplan.study.scoring import Graders
 from evalplan.study.workload import confirmation_workload
 
@@ -74,13 +74,12 @@ def _check_confirmation(
     if findings.failed("plan"):
         findings.skip("confirmation", "it cannot be checked against a plan that does not recompute")
         return
-    workload = confirmation_workload(study, plan, plan_hash)
     if not folder.results.exists():
+        workload = confirmation_workload(study, plan, plan_hash)
         with findings.catching("confirmation answers"):
             stored = sum(1 for _ in checked_answers(folder, workload, findings))
-            findings.checked("confirmation answers", f"{stored:,} of {workload.size:,} so far")
+            findings.checked("confirmation answers", f"{stored:,} so far")
         findings.skip("results", "there is no results.json: the confirmation is not finished")
         return
-    fresh = review_stage(study, workload, findings, rerun)
-    recomputed = None if fresh is None else build_results(folder, plan, plan_hash, fresh)
-    check_results(folder, recomputed, findings)
+    replayed = replay_confirmation(study, plan, plan_hash, findings, rerun)
+    check_results(folder, replayed[0] if replayed else None, findings)

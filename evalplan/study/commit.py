@@ -2,18 +2,18 @@
 
 from contextlib import nullcontext
 
-from evalplan.errors import StageRefusedError
+from evalplan.errors import InputError, StageRefusedError
 from evalplan.preregistration.plan import Cost, Plan, PlannedComparison
-from evalplan.preregistration.sentences import plan_warnings
-from evalplan.protocol.schema import Planning
+from evalplan.preregistration.sentences import plan_notes, plan_warnings
+from evalplan.protocol.design_schema import Budget, Planning
 from evalplan.records import Record, digest, to_document
 from evalplan.study.committed import open_plan
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import unchanged_protocol
 from evalplan.study.planning import build_plan
-from evalplan.study.review import trusted_sheets
-from evalplan.study.workload import pilot_workload
+from evalplan.study.review import trusted_pilot
+from evalplan.study.sheets import Sheets
 
 
 class PlanResult(Record):
@@ -22,29 +22,49 @@ class PlanResult(Record):
     newly_committed: bool
     settings: Planning
     samples: int
-    sizing_alpha: float
     comparisons: list[PlannedComparison]
     costs: list[Cost]
     answers: int
+    """Like `tokens` and `seconds`, for a sequential plan if no pair stops early."""
     tokens: int
     seconds: float
+    notes: list[str]
     warnings: list[str]
 
 
-def commit_plan(folder: PathLike = ".", *, dry_run: bool = False) -> PlanResult:
+def commit_plan(
+    folder: PathLike = ".",
+    *,
+    dry_run: bool = False,
+    auto_effect: bool = False,
+    budget_answers: int | None = None,
+    budget_hours: float | None = None,
+) -> PlanResult:
     """Write plan.json and plan.sha256, once. Later calls check and return the same plan.
 
-    With `dry_run`, return the plan and its cost and write nothing.
+    With `dry_run`, return the plan and its cost and write nothing; a budget may then be tried in
+    place of the protocol's. With `auto_effect`, a pair that is infeasible at its declared effect
+    is planned for the smallest that it can detect.
     """
+    budget = _trial_budget(budget_answers, budget_hours, dry_run)
     place = StudyFolder(folder)
     place.require_protocol()
     study = open_study(place)
     with nullcontext() if dry_run else place.exclusive():
         unchanged_protocol(study)
+        if auto_effect and study.protocol.plan.rule == "pilot-gap":
+            raise InputError("The pilot-gap rule declares no effect, so it has no automatic one.")
         if place.is_planned:
             committed = open_plan(study)
-            return _result(committed.plan, committed.hash, newly_committed=False)
-        plan = _new_plan(study)
+            if not budget and (committed.plan.auto_where_infeasible or not auto_effect):
+                return _result(committed.plan, committed.hash, newly_committed=False)
+            if not dry_run:
+                raise StageRefusedError(
+                    "A plan without --auto-effect is committed already. If it is neither "
+                    "published nor run, delete plan.json and plan.sha256 and commit again."
+                )
+        pilot = committed.pilot if place.is_planned else _pilot_to_plan_from(study)
+        plan = build_plan(study, pilot, auto_effect, budget)
         if dry_run:
             return _result(plan, None, newly_committed=False)
         document = to_document(plan)
@@ -54,7 +74,18 @@ def commit_plan(folder: PathLike = ".", *, dry_run: bool = False) -> PlanResult:
         return _result(plan, digest(document), newly_committed=True)
 
 
-def _new_plan(study: FrozenStudy) -> Plan:
+def _trial_budget(answers: int | None, hours: float | None, dry_run: bool) -> Budget | None:
+    if answers is None and hours is None:
+        return None
+    if not dry_run:
+        raise InputError("A budget can be tried with --dry-run. To commit one, set plan.budget.")
+    try:
+        return Budget(answers=answers, hours=hours)
+    except ValueError:
+        raise InputError("A budget must be a positive number of answers or hours.") from None
+
+
+def _pilot_to_plan_from(study: FrozenStudy) -> Sheets:
     folder = study.folder
     if folder.has_answers("confirmation") or folder.results.exists():
         raise StageRefusedError(
@@ -63,7 +94,7 @@ def _new_plan(study: FrozenStudy) -> Plan:
         )
     if not folder.scores("pilot").exists():
         raise StageRefusedError("The pilot is not finished. `evalplan run-pilot` resumes it.")
-    return build_plan(study, trusted_sheets(study, pilot_workload(study), regrade=True))
+    return trusted_pilot(study)
 
 
 def _result(plan: Plan, plan_hash: str | None, newly_committed: bool) -> PlanResult:
@@ -72,11 +103,11 @@ def _result(plan: Plan, plan_hash: str | None, newly_committed: bool) -> PlanRes
         newly_committed=newly_committed,
         settings=plan.settings,
         samples=plan.samples,
-        sizing_alpha=plan.sizing_alpha,
         comparisons=plan.comparisons,
         costs=plan.costs,
         answers=sum(cost.answers for cost in plan.costs),
         tokens=sum(cost.prompt_tokens + cost.reply_tokens for cost in plan.costs),
         seconds=sum(cost.seconds for cost in plan.costs),
+        notes=plan_notes(plan),
         warnings=plan_warnings(plan),
     )

@@ -7,10 +7,9 @@ from evalplan.study.findings import Findings
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.integrity import changed_figures, changed_files, check_plan_hash
 from evalplan.study.planning import build_plan
-from evalplan.study.review import graders_to_rerun, review_stage
+from evalplan.study.review import graders_to_rerun, review_pilot
 from evalplan.study.scoring import Graders
 from evalplan.study.sheets import Sheets
-from evalplan.study.workload import pilot_workload
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,13 @@ def check_plan(study: FrozenStudy, plan: Plan, findings: Findings, rerun: Grader
         f"the {len(plan.files)} files that the plan binds are unchanged",
         changed_files(folder, plan.files, folder.bound_by_plan(), folder.plan),
     )
-    pilot = review_stage(study, pilot_workload(study), findings, rerun)
+    pilot = review_pilot(study, findings, rerun)
     if pilot is None:
         findings.fault("plan", "The plan cannot be recomputed, since the pilot is not whole.")
         return None
     with findings.catching("plan"):
-        faults = changed_figures(folder.plan, plan, build_plan(study, pilot))
+        recomputed = build_plan(study, pilot, plan.auto_where_infeasible)
+        faults = changed_figures(folder.plan, plan, recomputed)
         findings.checked("plan", "every size recomputes from the pilot", faults)
     return pilot
 

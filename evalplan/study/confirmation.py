@@ -1,18 +1,19 @@
 """Stage 3: answer the planned fresh items, and run the committed tests."""
 
 from evalplan.errors import StageRefusedError
-from evalplan.preregistration.results import ConfirmedComparison
+from evalplan.preregistration.course import Course
+from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison
 from evalplan.preregistration.sentences import result_sentence
 from evalplan.records import Record, to_document
 from evalplan.runner.progress import Progress
-from evalplan.study.collecting import complete_stage
+from evalplan.study.collecting import Collector
 from evalplan.study.committed import open_plan
 from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
 from evalplan.study.integrity import unchanged_protocol
-from evalplan.study.outcome import build_results, check_results
-from evalplan.study.review import trusted_sheets
+from evalplan.study.outcome import check_results, replay_confirmation
+from evalplan.study.review import graders_to_rerun
 from evalplan.study.summaries import ModelSummary, stage_warnings
 from evalplan.study.workload import confirmation_workload
 
@@ -25,17 +26,19 @@ class ConfirmationResult(Record):
     plan_hash: str
     answers: int
     comparisons: list[ComparisonResult]
+    claims: list[ClaimOutcome]
     models: list[ModelSummary]
     warnings: list[str]
 
 
 def run_confirmation(
-    folder: PathLike = ".", *, progress: Progress | None = None
+    folder: PathLike = ".", *, keep_loaded: bool = False, progress: Progress | None = None
 ) -> ConfirmationResult:
     """Collect the plan's fresh items, test each comparison, and write results.json.
 
     Refuses, before a model loads, without a plan or if anything that the plan binds has changed.
-    A second call resumes, or checks and returns the finished results.
+    A second call resumes, or checks and returns the finished results. `keep_loaded` holds all
+    models in memory between looks, and changes no result.
     """
     place = StudyFolder(folder)
     place.require_protocol()
@@ -47,21 +50,29 @@ def run_confirmation(
         current = unchanged_protocol(study)
         committed = open_plan(study)
         plan = committed.plan
-        workload = confirmation_workload(study, plan, committed.hash)
         finished = place.results.exists()
         if not finished:
-            complete_stage(study, current, workload, progress or Progress())
-        fresh = trusted_sheets(study, workload, regrade=True)
-        results = build_results(place, plan, committed.hash, fresh)
+            workload, course = confirmation_workload(study, plan, committed.hash), Course(plan)
+            progress = progress or Progress()
+            with Collector(study, current, workload, progress, keep_loaded) as collector:
+                while course.next_round():
+                    collector.fill(course.asked)
+                    course.observe(lambda cell: collector.sheets[cell].scores())
+            collector.write_scores()
+        findings = Findings()
+        rerun = graders_to_rerun(study, findings, allow_code=False) if finished else {}
+        replayed = replay_confirmation(study, plan, committed.hash, findings, rerun)
         if finished:
-            findings = Findings()
-            check_results(place, results, findings)
-            findings.refuse_on_fault()
-        else:
+            check_results(place, replayed[0] if replayed else None, findings)
+        findings.refuse_on_fault()
+        assert replayed
+        results, fresh = replayed
+        if not finished:
             place.write(place.results, [to_document(results)])
     return ConfirmationResult(
         plan_hash=committed.hash,
-        answers=workload.size,
+        answers=sum(model.answers for model in results.models),
+        claims=results.claims,
         comparisons=[
             ComparisonResult(**dict(result), sentence=result_sentence(result, planned, plan))
             for result, planned in zip(results.comparisons, plan.comparisons, strict=True)

@@ -2,37 +2,64 @@
 
 from typing import Literal
 
+from evalplan.preregistration.course import Course
 from evalplan.preregistration.plan import Plan
-from evalplan.preregistration.results import ConfirmedComparison, FreshScores, confirm
+from evalplan.preregistration.results import (
+    ClaimOutcome,
+    ConfirmedComparison,
+    OtherScores,
+    claim_outcomes,
+    confirm,
+)
 from evalplan.records import Record
 from evalplan.study.findings import Findings
 from evalplan.study.folder import StudyFolder
+from evalplan.study.frozen import FrozenStudy
 from evalplan.study.integrity import changed_figures, changed_files
+from evalplan.study.review import check_extent, review_stage
+from evalplan.study.scoring import Graders
 from evalplan.study.sheets import Sheet, Sheets
 from evalplan.study.summaries import ModelSummary, summarise
+from evalplan.study.workload import confirmation_workload
 
 
 class Results(Record):
     format_version: Literal[1] = 1
     plan_hash: str
     comparisons: list[ConfirmedComparison]
+    claims: list[ClaimOutcome]
     models: list[ModelSummary]
     files: dict[str, str]
     """The SHA-256 of the confirmation's answers, runs and scores."""
 
 
-def build_results(folder: StudyFolder, plan: Plan, plan_hash: str, fresh: Sheets) -> Results:
-    return Results(
+def replay_confirmation(
+    study: FrozenStudy, plan: Plan, plan_hash: str, findings: Findings, rerun: Graders
+) -> tuple[Results, Sheets] | None:
+    """Take every look again on the stored answers. None if they are not those that it asks for."""
+    workload = confirmation_workload(study, plan, plan_hash)
+    sheets, course = review_stage(study, workload, findings, rerun), Course(plan)
+    while course.next_round():
+        if any(sheets[cell].missing(items) for cell, items in course.asked.items()):
+            check_extent(study.folder, workload, sheets, course.asked, findings, may_exceed=True)
+            return None
+        course.observe(lambda cell: sheets[cell].scores())
+    if not check_extent(study.folder, workload, sheets, course.asked, findings):
+        return None
+    fresh = {cell: sheet.head(course.asked[cell]) for cell, sheet in sheets.items()}
+    comparisons = confirm(plan, course, {cell: _others(sheet) for cell, sheet in fresh.items()})
+    results = Results(
         plan_hash=plan_hash,
-        comparisons=confirm(plan, {key: _fresh_scores(sheet) for key, sheet in fresh.items()}),
+        comparisons=comparisons,
+        claims=claim_outcomes(comparisons),
         models=summarise(fresh),
-        files=folder.digests(folder.stage_files("confirmation")),
+        files=study.folder.digests(study.folder.stage_files("confirmation")),
     )
+    return results, fresh
 
 
-def _fresh_scores(sheet: Sheet) -> FreshScores:
-    return FreshScores(
-        primary=sheet.scores(),
+def _others(sheet: Sheet) -> OtherScores:
+    return OtherScores(
         greedy=sheet.greedy_scores if len(sheet.samples) > 1 else None,
         secondary={grader: sheet.scores(grader) for grader in sheet.graders[1:]},
     )
@@ -49,4 +76,4 @@ def check_results(folder: StudyFolder, recomputed: Results | None, findings: Fin
         faults = ["The results cannot be recomputed, since the plan or the answers are not whole."]
         if recomputed:
             faults = list(changed_figures(folder.results, stored, recomputed))
-        findings.checked("results", "every gap, interval, p-value and verdict recomputes", faults)
+        findings.checked("results", "every look, interval, p-value and verdict recomputes", faults)

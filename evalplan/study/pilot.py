@@ -6,13 +6,13 @@ from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
 from evalplan.records import Record
 from evalplan.runner.progress import Progress
-from evalplan.study.collecting import complete_stage
+from evalplan.study.collecting import Collector
 from evalplan.study.committed import open_plan
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.freeze import freeze
 from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import unchanged_protocol
-from evalplan.study.review import trusted_sheets
+from evalplan.study.review import trusted_pilot
 from evalplan.study.summaries import ModelSummary, stage_warnings, summarise
 from evalplan.study.workload import pilot_workload
 
@@ -39,8 +39,13 @@ def run_pilot(folder: PathLike = ".", *, progress: Progress | None = None) -> Pi
         if place.is_planned:
             sheets = open_plan(study).pilot
         else:
-            complete_stage(study, current, workload, progress)
-            sheets = trusted_sheets(study, workload, regrade=False)
+            with Collector(study, current, workload, progress) as collector:
+                collector.fill(workload.extent)
+            sheets = collector.sheets
+            if place.scores("pilot").exists():
+                sheets = trusted_pilot(study)
+            else:
+                collector.write_scores()
     return PilotResult(
         study=study.protocol.name,
         answers=workload.size,

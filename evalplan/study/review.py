@@ -1,20 +1,23 @@
 """Reading a finished stage: every answer checked, matched with its score, and regraded."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from evalplan.errors import GraderError, MissingExtraError
+from evalplan.preregistration.plan import Cell
 from evalplan.protocol.grader_pins import check_grader, load_grader
 from evalplan.protocol.graders import Grader
 from evalplan.protocol.items import Item
 from evalplan.runner.store import AnswerKey, StoredAnswer
 from evalplan.study.answers import checked_answers, describe
 from evalplan.study.findings import Findings
+from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Graders, Score, grade_answer
-from evalplan.study.sheets import Sheet, Sheets
-from evalplan.study.workload import Workload
+from evalplan.study.sheets import Sheets, empty_sheets
+from evalplan.study.workload import Workload, pilot_workload
 
 
 def graders_to_rerun(study: FrozenStudy, findings: Findings, allow_code: bool) -> Graders:
@@ -39,20 +42,17 @@ def graders_to_rerun(study: FrozenStudy, findings: Findings, allow_code: bool) -
 
 def review_stage(
     study: FrozenStudy, workload: Workload, findings: Findings, rerun: Graders
-) -> Sheets | None:
-    """The stage's sheets, or None where faults leave them incomplete."""
+) -> Sheets:
+    """The stage's sheets. `check_extent` then says whether they hold the right answers."""
     stage, folder = workload.stage, study.folder
     answers_check, scores_check = f"{stage} answers", f"{stage} scores"
-    findings.checked(answers_check, f"{workload.size:,}, each asked for and there once")
+    findings.checked(answers_check, "each was asked for and is there once")
     findings.checked(f"{stage} seeds", "each derives from the protocol and its request")
     names = sorted({name for graders in rerun.values() for name in graders})
     regraded = f"regraded from the raw text with {', '.join(names)}" if names else "not regraded"
     findings.checked(scores_check, f"each belongs to its answer; {regraded}")
     scores = _stored_scores(study, workload, findings)
-    sheets = {
-        key: Sheet(each, workload.samples, [g.name for g in study.lock.benchmarks[key[1]].graders])
-        for key, each in workload.assignments.items()
-    }
+    sheets = empty_sheets(study, workload)
     with findings.catching(answers_check):
         for stored, item in checked_answers(folder, workload, findings):
             answer = stored.answer
@@ -67,17 +67,34 @@ def review_stage(
             for fault in _regrade(stored, item, score, dict(graders), sheet.graders[0]):
                 findings.fault(scores_check, f"{folder.name(folder.scores(stage))}: {fault}")
             sheet.add(answer, score)
-        for model, (benchmark, item_id, sample) in scores:
-            where = folder.name(folder.answers(stage, model))
-            findings.fault(
-                answers_check, f"{where} lacks {benchmark} item {item_id}, sample {sample}."
-            )
-    if all(sheet.filled.all() for sheet in sheets.values()):
-        return sheets
-    if not (findings.failed(answers_check) or findings.failed(scores_check)):
-        for sheet in sheets.values():
-            _report_gaps(study, workload, sheet, findings)
-    return None
+    for model, (benchmark, item_id, sample) in scores:
+        findings.fault(
+            scores_check,
+            f"{folder.name(folder.scores(stage))} scores {model} on {benchmark} item {item_id}, "
+            f"sample {sample}, for which there is no answer.",
+        )
+    return sheets
+
+
+def check_extent(
+    folder: StudyFolder,
+    workload: Workload,
+    sheets: Sheets,
+    asked: Mapping[Cell, int],
+    findings: Findings,
+    may_exceed: bool = False,
+) -> bool:
+    """Whether each model answered exactly the first items that it was asked for."""
+    check, whole = f"{workload.stage} answers", True
+    for cell, sheet in sheets.items():
+        where, items = folder.name(folder.answers(workload.stage, cell[0])), asked.get(cell, 0)
+        for item, sample in sheet.missing(items):
+            whole = False
+            findings.fault(check, f"{where} lacks {cell[1]} item {item.id}, sample {sample}.")
+        for row in [] if may_exceed else np.flatnonzero(sheet.filled[items:].any(axis=1)):
+            whole, item = False, sheet.assignment.items[items + int(row)]
+            findings.fault(check, f"{where} answers {cell[1]} item {item.id}, after its last look.")
+    return whole
 
 
 def _stored_scores(
@@ -110,22 +127,19 @@ def _regrade(
     return faults
 
 
-def _report_gaps(study: FrozenStudy, workload: Workload, sheet: Sheet, findings: Findings) -> None:
-    asked = sheet.assignment
-    where = study.folder.name(study.folder.answers(workload.stage, asked.model))
-    for row, column in np.argwhere(~sheet.filled):
-        item, sample = asked.items[row], workload.samples[column]
-        findings.fault(
-            f"{workload.stage} answers",
-            f"{where} lacks {asked.benchmark} item {item.id}, sample {sample}.",
-        )
-
-
-def trusted_sheets(study: FrozenStudy, workload: Workload, regrade: bool) -> Sheets:
-    """The sheets of a stage without faults, for the stage that builds on it."""
-    findings = Findings()
-    rerun = graders_to_rerun(study, findings, allow_code=False) if regrade else {}
+def review_pilot(study: FrozenStudy, findings: Findings, rerun: Graders) -> Sheets | None:
+    """The pilot's sheets, or None if they are not whole."""
+    workload = pilot_workload(study)
     sheets = review_stage(study, workload, findings, rerun)
+    return (
+        sheets if check_extent(study.folder, workload, sheets, workload.extent, findings) else None
+    )
+
+
+def trusted_pilot(study: FrozenStudy) -> Sheets:
+    """The sheets of a pilot without faults, or a refusal."""
+    findings = Findings()
+    sheets = review_pilot(study, findings, graders_to_rerun(study, findings, allow_code=False))
     findings.refuse_on_fault()
     assert sheets is not None
     return sheets

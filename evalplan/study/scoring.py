@@ -1,6 +1,6 @@
-"""Grading a stage's stored text into its scores file."""
+"""Grading stored text into score records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,12 +10,10 @@ from evalplan.protocol import graders as built_ins
 from evalplan.protocol.grader_pins import load_grader
 from evalplan.protocol.graders import Grade, Grader
 from evalplan.protocol.items import Item
-from evalplan.records import Record, to_line
+from evalplan.records import Record
 from evalplan.runner.store import StoredAnswer
-from evalplan.study.answers import checked_answers, describe
-from evalplan.study.findings import Findings
+from evalplan.study.answers import describe
 from evalplan.study.frozen import FrozenStudy
-from evalplan.study.workload import Workload
 
 Graders = Mapping[str, Mapping[str, Grader]]
 """By benchmark, then by name."""
@@ -60,22 +58,14 @@ def grade_answer(
         raise GraderError(f"{describe(stored)} could not be graded: {error}") from error
 
 
-def write_scores(study: FrozenStudy, workload: Workload, graders: Graders) -> None:
-    def lines() -> Iterator[bytes]:
-        findings = Findings()
-        for stored, item in checked_answers(study.folder, workload, findings):
-            answer = stored.answer
-            grades = grade_answer(stored, item, graders[answer.benchmark])
-            score = Score(
-                model=answer.model,
-                benchmark=answer.benchmark,
-                item_id=answer.item_id,
-                sample=answer.sample,
-                scores={name: grade.score for name, grade in grades.items()},
-                parsed=next(iter(grades.values())).parsed,
-                answer_sha256=stored.sha256,
-            )
-            yield to_line(score)
-        findings.refuse_on_fault()
-
-    study.folder.write(study.folder.scores(workload.stage), lines())
+def score_answer(stored: StoredAnswer, item: Item, graders: Mapping[str, Grader]) -> Score:
+    answer, grades = stored.answer, grade_answer(stored, item, graders)
+    return Score(
+        model=answer.model,
+        benchmark=answer.benchmark,
+        item_id=answer.item_id,
+        sample=answer.sample,
+        scores={name: grade.score for name, grade in grades.items()},
+        parsed=next(iter(grades.values())).parsed,
+        answer_sha256=stored.sha256,
+    )

@@ -1,15 +1,18 @@
 """One model's graded answers on one benchmark, as arrays of items × samples."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalplan.analysis.arrays import Floats
+from evalplan.protocol.items import Item
 from evalplan.protocol.seeds import GREEDY
 from evalplan.runner.store import Answer
+from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Score
-from evalplan.study.workload import Assignment
+from evalplan.study.workload import Assignment, Workload
 
 
 class Sheet:
@@ -37,6 +40,19 @@ class Sheet:
         self.prompt_tokens += answer.prompt_tokens
         self.reply_tokens += answer.reply_tokens
         self.seconds += answer.seconds
+
+    def missing(self, items: int) -> list[tuple[Item, int]]:
+        """Each item and sample without an answer, among the first `items`."""
+        cells = np.argwhere(~self.filled[:items]).tolist()
+        return [(self.assignment.items[row], self.samples[column]) for row, column in cells]
+
+    def head(self, items: int) -> "Sheet":
+        """The first `items` rows, which must hold all the answers."""
+        head = copy(self)
+        for name in ("filled", "truncated", "unparsed", "_text_hashes"):
+            setattr(head, name, getattr(self, name)[:items])
+        head._scores = {grader: values[:items] for grader, values in self._scores.items()}
+        return head
 
     @property
     def _tested(self) -> slice:
@@ -67,3 +83,11 @@ class Sheet:
 
 Sheets = dict[tuple[str, str], Sheet]
 """By model and benchmark."""
+
+
+def empty_sheets(study: FrozenStudy, workload: Workload) -> Sheets:
+    graders = {name: [g.name for g in pin.graders] for name, pin in study.lock.benchmarks.items()}
+    return {
+        cell: Sheet(assignment, workload.samples, graders[assignment.benchmark])
+        for cell, assignment in workload.assignments.items()
+    }

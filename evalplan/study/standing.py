@@ -27,6 +27,7 @@ _NEXT: dict[State, str] = {
 class StageCount(Record):
     stored: int
     needed: int
+    """For an unfinished sequential confirmation, a forecast if no pair stops early."""
 
 
 class StatusResult(Record):
@@ -57,7 +58,9 @@ def status(folder: PathLike = ".") -> StatusResult:
         needed = sum(cost.answers for cost in place.read(Plan, place.plan).costs)
         confirmation = _count(place, "confirmation", needed)
         state = "confirming" if confirmation.stored else "planned"
-        state = "finished" if place.results.exists() else state
+        if place.results.exists():
+            state = "finished"
+            confirmation = StageCount(stored=confirmation.stored, needed=confirmation.stored)
     return StatusResult(
         study=protocol.name,
         state=state,

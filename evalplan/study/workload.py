@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from evalplan.preregistration.plan import Plan, items_asked
+from evalplan.preregistration.course import most_items
+from evalplan.preregistration.plan import Cell, Plan, longest_runs
 from evalplan.protocol.items import Item
 from evalplan.protocol.prompts import Wording, wording
 from evalplan.protocol.schema import Protocol
@@ -53,8 +54,12 @@ class Workload:
         return cls(protocol, stage, plan_hash, samples, assignments)
 
     @property
+    def extent(self) -> dict[Cell, int]:
+        return {cell: len(assignment.items) for cell, assignment in self.assignments.items()}
+
+    @property
     def size(self) -> int:
-        return len(self.samples) * sum(len(a.items) for a in self.assignments.values())
+        return len(self.samples) * sum(self.extent.values())
 
     def requests(self, model: str) -> Iterator[Request]:
         for assignment in self.assignments.values():
@@ -64,7 +69,7 @@ class Workload:
 
     def request(self, assignment: Assignment, item: Item, sample: int) -> Request:
         decoding, asked = self.protocol.decoding, assignment.wording
-        model, benchmark = assignment.model, assignment.benchmark
+        stream, benchmark = None if decoding.coupled else assignment.model, assignment.benchmark
         pattern = self.protocol.benchmarks[benchmark].constrain
         labels = item.labels if pattern and item.labels else []
         sampled = sample != GREEDY
@@ -74,7 +79,7 @@ class Workload:
             sample=sample,
             system=asked.system,
             user=asked.user_text(item.placeholders()),
-            seed=answer_seed(decoding.seed, self.plan_hash, model, benchmark, item.id, sample),
+            seed=answer_seed(decoding.seed, self.plan_hash, stream, benchmark, item.id, sample),
             temperature=decoding.temperature if sampled else 0.0,
             top_p=decoding.top_p if sampled else 1.0,
             top_k=decoding.top_k if sampled else 0,
@@ -85,17 +90,16 @@ class Workload:
 
 
 def pilot_workload(study: FrozenStudy) -> Workload:
-    samples = range(GREEDY, study.protocol.decoding.samples + 1)
+    samples = range(GREEDY, study.protocol.decoding.pilot_samples + 1)
     return Workload.of(study.protocol, "pilot", None, lambda _, name: study.pilot(name), samples)
 
 
-def confirmation_samples(samples: int, greedy: bool) -> range:
-    return range(GREEDY if greedy else 1, samples + 1)
-
-
 def confirmation_workload(study: FrozenStudy, plan: Plan, plan_hash: str) -> Workload:
-    def items_for(model: str, benchmark: str) -> Sequence[Item]:
-        return study.pool(benchmark)[: items_asked(plan.comparisons, model, benchmark)]
+    """All that the plan may ask for. A sequential one mostly stops well short of it."""
+    runs = longest_runs((planned, most_items(planned)) for planned in plan.comparisons)
 
-    samples = confirmation_samples(plan.samples, plan.greedy)
+    def items_for(model: str, benchmark: str) -> Sequence[Item]:
+        return study.pool(benchmark)[: runs.get((model, benchmark), 0)]
+
+    samples = range(GREEDY if plan.greedy else 1, plan.samples + 1)
     return Workload.of(study.protocol, "confirmation", plan_hash, items_for, samples)

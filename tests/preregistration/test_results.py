@@ -1,57 +1,106 @@
 import numpy as np
+import pytest
 
+from evalplan.analysis.paired import paired_test
+from evalplan.preregistration.course import Course
 from evalplan.preregistration.plan import Pair, Plan
-from evalplan.preregistration.results import FreshScores, confirm
+from evalplan.preregistration.results import OtherScores, confirm
 from evalplan.preregistration.sentences import result_sentence
-from evalplan.preregistration.sizing import PilotFigures, plan_comparison
-from evalplan.protocol.schema import Planning
+from evalplan.preregistration.sizing import Goal, PilotFigures, Sizer, plan_comparison
+from evalplan.protocol.design_schema import Planning
 
-SETTINGS = Planning(rule="fixed", smallest_effect=0.05)
+PILOT = PilotFigures.of(
+    np.array([1.0, 1, 0, 0, 1, 0, 1, 0] * 8), np.array([0.0, 1, 0, 0, 1, 0, 1, 0] * 8)
+)
 
 
-def outcome(only_a, only_b, items):
-    """The result and sentence after a pilot in which A led."""
-    pilot = PilotFigures.of(np.array([1.0, 1, 0, 1]), np.array([0.0, 1, 0, 1]))
-    pair = Pair(benchmark="x", model_a="a", model_b="b")
-    planned = plan_comparison(pair, pilot, pilot, 10**6, SETTINGS, 0.05)
-    planned = planned.model_copy(update={"items": items})
-    plan = Plan(
-        study="s",
-        settings=SETTINGS,
-        samples=0,
-        greedy=True,
-        sizing_alpha=0.05,
-        comparisons=[planned],
-        costs=[],
-        files={},
-    )
-    index = np.arange(items)
-    scores = {"a": index < only_a, "b": index >= items - only_b}
-    (result,) = confirm(plan, {(m, "x"): FreshScores(s * 1.0, None, {}) for m, s in scores.items()})
+def outcome(a, b, rule="fixed", margin=None, effect=0.05):
+    """The result and sentence after a pilot in which A led. A fixed plan takes every item."""
+    pair = Pair(benchmark="x", model_a="a", model_b="b", at_least=margin)
+    sizer = Sizer(Goal(rule, effect, 0.05, 0.8, margin), PILOT, 1, 10**6)
+    planned = plan_comparison(pair, sizer, PILOT, 10**6)
+    planned = planned.model_copy(update={"items": len(a), "item_limit": len(a), "pool": len(a)})
+    plan = Plan.model_construct(settings=Planning(), comparisons=[planned], costs=[])
+    course = Course(plan)
+    while course.next_round():
+        course.observe(lambda cell: np.asarray({"a": a, "b": b}[cell[0]], float))
+    (result,) = confirm(plan, course, dict.fromkeys(pair.cells, OtherScores(None, {})))
     return result, result_sentence(result, planned, plan)
 
 
+def disagreeing(only_a, only_b, items, **settings):
+    index = np.random.default_rng(0).permutation(items)
+    return outcome(index < only_a, index >= items - only_b, **settings)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([1, 1, 1], [0, 0, 0]),
+        ([0.6, 0.4, 0.8], [0.4, 0.2, 0.6]),
+        ([1, 0] * 20, [1, 0] * 20),
+        ([0.2, 0.4, 0.6, 0.0], [0.6, 0.0, 0.0, 0.6]),
+        *np.random.default_rng(5).random((4, 2, 30)),
+    ],
+)
+def test_a_single_look_is_the_plain_paired_test(a, b):
+    result, plain = outcome(a, b)[0], paired_test(a, b)
+    assert (result.gap == 0, result.method) == (plain.gap == 0, plain.method)
+    assert (result.p_value, *result.interval) == pytest.approx((plain.p_value, *plain.interval))
+
+
 def test_not_detected_is_not_equal():
-    result, sentence = outcome(6, 5, 50)
+    result, sentence = disagreeing(6, 5, 50)
     assert result.verdict == "inconclusive"
     assert "no difference was detected" in sentence
     assert "remains possible" in sentence
 
 
 def test_no_meaningful_difference_needs_an_interval_inside_the_smallest_effect():
-    result, sentence = outcome(60, 50, 2000)
+    result, sentence = disagreeing(60, 50, 2000)
     assert result.verdict == "no_meaningful_difference"
     assert "smaller than the 5 points" in sentence
 
 
 def test_a_result_against_the_pilot_is_flagged():
-    result, sentence = outcome(2, 30, 100)
+    result, sentence = disagreeing(2, 30, 100)
     assert (result.verdict, result.against_pilot) == ("b_better", True)
     assert "against the pilot's direction" in sentence
-    assert not outcome(30, 2, 100)[0].against_pilot
+    assert not disagreeing(30, 2, 100)[0].against_pilot
 
 
 def test_a_real_but_small_gap_is_called_small():
-    result, sentence = outcome(60, 10, 5000)
+    result, sentence = disagreeing(60, 10, 5000)
     assert result.verdict == "a_better"
     assert "less than the smallest effect" in sentence
+
+
+def test_a_large_gap_stops_early():
+    result, sentence = disagreeing(2500, 100, 5000, rule="sequential")
+    assert (result.verdict, result.stop, result.items < 100) == ("a_better", "difference", True)
+    assert "stopped early" in sentence
+
+
+def test_futility_is_inconclusive_unless_the_interval_excludes_the_effect():
+    result, sentence = outcome([1, 0, 0, 0] * 2000, [0, 1, 0, 0] * 2000, "sequential")
+    inside = max(map(abs, result.interval)) < 0.05
+    assert result.verdict == ("no_meaningful_difference" if inside else "inconclusive")
+    assert "stopped for futility" in sentence
+
+
+def test_a_pool_that_runs_out_is_inconclusive_and_says_so():
+    result, sentence = disagreeing(33, 30, 120, rule="sequential")
+    assert (result.verdict, result.stop, result.items) == ("inconclusive", "out_of_items", 120)
+    assert "the pool ran out" in sentence
+
+
+@pytest.mark.parametrize(
+    ("only_a", "only_b", "items", "verdict"),
+    [(0, 0, 164, "inconclusive"), (0, 0, 1000, "pass"), (5, 40, 1000, "fail")],
+)
+def test_a_claim_of_losing_at_most_one_point(only_a, only_b, items, verdict):
+    result, sentence = disagreeing(only_a, only_b, items, margin=-0.01, effect=0.01)
+    assert (result.verdict, result.confidence) == (verdict, 0.9)
+    assert (result.p_value <= 0.05) == (result.interval[0] > -0.01) == (verdict == "pass")
+    assert (result.interval[1] < -0.01) == (verdict == "fail")
+    assert f"the claim {'is ' * (verdict == 'inconclusive')}{verdict}" in sentence

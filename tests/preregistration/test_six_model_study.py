@@ -5,10 +5,9 @@ from statistics import median
 import pytest
 
 from evalplan.analysis.multiplicity import adjust_p_values
-from evalplan.preregistration.plan import items_asked
 from evalplan.protocol.reading import parse_protocol
 from evalplan.protocol.templates import template_text
-from scripts.six_model_study import published_rows, replan, retest
+from scripts.six_model_study import published_rows, replan, retest, total_answers
 
 PROTOCOL = parse_protocol(template_text("six-model"))
 ROWS = published_rows()
@@ -48,7 +47,5 @@ def test_median_decoding_share(benchmark, share):
 
 
 def test_answers():
-    cells = [(model, benchmark) for model in PROTOCOL.models for benchmark in PROTOCOL.benchmarks]
-    items = sum(PROTOCOL.items.pilot + items_asked(PLANS, *cell) for cell in cells)
     assert PROTOCOL.decoding.confirm_greedy
-    assert items * (PROTOCOL.decoding.samples + 1) == 13_830
+    assert total_answers(PLANS) == 13_830

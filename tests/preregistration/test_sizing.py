@@ -1,19 +1,26 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from evalplan.preregistration.plan import Pair
-from evalplan.preregistration.sizing import PilotFigures, Sizer, plan_comparison
-from evalplan.protocol.schema import Planning
+from evalplan.preregistration.sizing import Goal, PilotFigures, Sizer, plan_comparison
 
 PAIR = Pair(benchmark="b", model_a="a", model_b="z")
-FIXED = Planning(rule="fixed", smallest_effect=0.1)
-PILOT_GAP = Planning(rule="pilot-gap")
+FIXED = Goal("fixed", 0.1, 0.05, 0.8)
+SEQUENTIAL = replace(FIXED, rule="sequential")
+PILOT_GAP = Goal("pilot-gap", None, 0.05, 0.8)
 
 
-def plan(a, b, settings, pool=10_000):
+def sizer(a, b, goal, pool=10_000):
     figures = PilotFigures.of(np.asarray(a, float), np.asarray(b, float))
-    return plan_comparison(PAIR, figures, figures, pool, settings, settings.alpha)
+    return Sizer(goal, figures, int(figures.split.samples), pool)
+
+
+def plan(a, b, goal, pool=10_000):
+    sized = sizer(a, b, goal, pool)
+    return plan_comparison(PAIR, sized, sized.pilot, pool)
 
 
 def noisy_pilot(rng, items=64, samples=5, gap=0.1):
@@ -29,19 +36,31 @@ def test_a_tied_pilot_is_nonestimable_only_from_its_gap():
 
 def test_a_pilot_without_variance_gets_no_tiny_plan():
     assert plan([1] * 64, [0] * 64, PILOT_GAP).status == "nonestimable"
-    assert plan([1] * 64, [1] * 64, Planning(rule="fixed", smallest_effect=0.03)).items > 200
+    assert plan([1] * 64, [1] * 64, replace(FIXED, effect=0.03)).items > 200
 
 
-def test_an_infeasible_plan_is_not_capped_and_its_advice_works():
+@pytest.mark.parametrize("goal", [FIXED, SEQUENTIAL, replace(SEQUENTIAL, margin=-0.1)])
+def test_an_infeasible_plan_is_not_capped_and_its_advice_works(goal):
     pilot = noisy_pilot(np.random.default_rng(0), samples=2)
-    needed = plan(*pilot, FIXED).items
-    short = plan(*pilot, FIXED, pool=needed - 1)
+    needed = plan(*pilot, goal).items
+    short = plan(*pilot, goal, pool=needed - 1)
     assert (short.status, short.items, short.required_items) == ("infeasible", None, needed)
     assert short.detectable_gap == pytest.approx(0.1, rel=0.01)
-    assert plan(*pilot, FIXED, pool=needed).status == "feasible"
-    fit = plan(*pilot, FIXED, pool=needed // 2).samples_to_fit
-    sizer = Sizer(FIXED, 0.05, PilotFigures.of(*pilot))
-    assert sizer.items(samples=fit) <= needed // 2 < sizer.items(samples=fit - 1)
+    assert plan(*pilot, goal, pool=needed).status == "feasible"
+    small = sizer(*pilot, goal, pool=needed * 3 // 4)
+    fit = small.samples_to_fit()
+    assert replace(small, samples=fit).items
+    assert not replace(small, samples=fit - 1).items
+
+
+@pytest.mark.parametrize("goal", [FIXED, SEQUENTIAL])
+def test_an_automatic_effect_fills_the_pool_and_ignores_the_pilots_gap(goal):
+    a, b = np.random.default_rng(1).uniform(0, 0.5, (2, 64))
+    auto = replace(goal, effect="auto")
+    planned = plan(a, b, auto, pool=200)
+    assert 195 < planned.items <= 200
+    assert plan(a + 0.4, b, auto, pool=200).smallest_effect == planned.smallest_effect
+    assert plan(a, b, auto, pool=15).status == "infeasible"
 
 
 @pytest.mark.parametrize("samples", [1, 5])
@@ -49,7 +68,6 @@ def test_the_fixed_rule_delivers_its_power(samples):
     rng = np.random.default_rng(3)
     detected = []
     for _ in range(300):
-        items = Sizer(FIXED, 0.05, PilotFigures.of(*noisy_pilot(rng, samples=samples))).items()
-        a, b = noisy_pilot(rng, items, samples)
+        a, b = noisy_pilot(rng, sizer(*noisy_pilot(rng, samples=samples), FIXED).items, samples)
         detected.append(stats.ttest_rel(a.mean(axis=1), b.mean(axis=1)).pvalue <= 0.05)
     assert 0.8 <= np.mean(detected) <= 0.95

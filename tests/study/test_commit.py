@@ -40,7 +40,12 @@ def test_a_dry_run_writes_nothing_and_forecasts_the_answers(lab):
 
 
 def test_the_pilot_gap_rule_from_the_stored_scores(lab):
-    study = lab.piloted({"a": 0.7, "b": 0.55}, rows=900, plan={"rule": "pilot-gap"})
+    study = lab.piloted(
+        {"a": 0.7, "b": 0.55},
+        rows=900,
+        plan={"rule": "pilot-gap"},
+        decoding={"samples": 3, "coupled": False},
+    )
     result = evalplan.commit_plan(study)
     items = read_scores(study).groupby(["model", "item_id"]).score
     d = items.mean()["a"] - items.mean()["b"]
@@ -63,8 +68,9 @@ def test_sizes_allow_for_the_correction(lab):
 
 def test_an_infeasible_plan_says_what_would_do_and_is_not_run(lab):
     study = lab.piloted(rows=60)
-    (warning,) = evalplan.commit_plan(study).warnings
-    assert "the pool has 36, which could detect a gap of" in warning
+    warning, offer = evalplan.commit_plan(study).warnings
+    assert "the pool allows 36, which have the power for a gap of" in warning
+    assert "smallest_effect: auto" in offer
     (result,) = evalplan.run_confirmation(study).comparisons
     assert (result.verdict, result.gap, len(lab.loads)) == ("not_run", None, 2)
     assert evalplan.audit(study).ok

@@ -27,8 +27,8 @@ items:
   seed: 1
 
 plan:
-  rule: fixed
-  smallest_effect: 0.05       # the smallest gap that matters to you: 0.05 is 5 points
+  rule: sequential            # stops as soon as the answer is clear
+  smallest_effect: 0.05       # the smallest gap that matters to you (5 points), or auto
   alpha: 0.05
   power: 0.8
   correction: holm

@@ -17,4 +17,4 @@ benchmarks:
 
 decoding: {samples: 3, temperature: 0.7, top_p: 1.0, seed: 1}
 items: {pilot: 24, seed: 1}
-plan: {rule: fixed, smallest_effect: 0.25, alpha: 0.05, power: 0.8}
+plan: {rule: sequential, smallest_effect: 0.2, alpha: 0.05, power: 0.8}

@@ -28,7 +28,8 @@ benchmarks:
   gsm8k: {preset: gsm8k, grader: last-number, secondary_graders: [strict]}
   arc: {preset: arc-challenge, items: {seed: 20261008}}
 
-decoding: {samples: 5, temperature: 0.7, top_p: 1.0, seed: 1707, confirm_greedy: true}
+decoding: {samples: 5, temperature: 0.7, top_p: 1.0, seed: 1707, coupled: false,
+           confirm_greedy: true}
 items: {pilot: 64, pool: 512, seed: 20261007, order: python-shuffle}
 
 # As published. For a new study prefer the default rule: this one delivers less power than it says.

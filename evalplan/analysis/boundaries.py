@@ -1,0 +1,137 @@
+"""Stopping bounds for a two-sided group-sequential test, by numerical integration.
+
+The score S = Z·√t moves as Brownian motion with a drift, over the information fraction t.
+The recursion is that of Armitage, McPherson and Rowe (1969), and the bounds spend their error
+rates as in Lan and DeMets (1983).
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import scipy
+from scipy import special
+
+from evalplan.analysis.arrays import Floats
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
+_FAR = 40.0
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    fractions: tuple[float, ...]
+    """Of the maximum information, at each look. The last is 1."""
+    efficacy: tuple[float, ...]
+    """Stop for a difference where |Z| reaches this."""
+    futility: tuple[float, ...]
+    """Stop for futility where |Z| is below this. Zero allows no such stop."""
+    drift: float
+    """The mean of Z at the last look under the effect that has the power."""
+
+    @property
+    def without_futility(self) -> "Boundaries":
+        return replace(self, futility=(*[0.0] * (len(self.fractions) - 1), self.efficacy[-1]))
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The paths that are still going after a look: their density at zero drift, on a grid."""
+
+    time: float
+    scores: Floats
+    weights: Floats
+
+    @classmethod
+    def start(cls) -> "Paths":
+        return cls(0.0, np.zeros(1), np.ones(1))
+
+    def above(self, time: float, z: Floats | float, drift: Floats | float) -> Floats:
+        """The chance of going on to `time`, and having Z ≥ z there."""
+        theta, step = np.asarray(drift)[..., None], time - self.time
+        # The likelihood ratio turns the density at zero drift into that at any other.
+        weights = self.weights * np.exp(theta * self.scores - theta**2 * self.time / 2)
+        rise = np.asarray(z)[..., None] * math.sqrt(time) - self.scores - theta * step
+        chance: Floats = (weights * special.ndtr(-rise / math.sqrt(step))).sum(axis=-1)
+        return chance
+
+    def between(self, time: float, low: float, high: float, drift: float) -> float:
+        return float(self.above(time, low, drift) - self.above(time, high, drift))
+
+    def after(self, time: float, futility: float, efficacy: float) -> "Paths":
+        half = (efficacy - futility) / 2 * math.sqrt(time)
+        upper = futility * math.sqrt(time) + half * (_NODES + 1)
+        scores, spread = np.concatenate([-upper, upper]), math.sqrt(time - self.time)
+        kernel = np.exp(-(((scores[:, None] - self.scores) / spread) ** 2) / 2)
+        density = kernel @ self.weights / (spread * math.sqrt(2 * math.pi))
+        return Paths(time, scores, density * half * np.tile(_WEIGHTS, 2))
+
+
+def arrivals(bounds: Boundaries) -> Iterator[tuple[Paths, float, float, float]]:
+    """For each look: the paths that reach it, its fraction, its futility and efficacy bounds."""
+    paths = Paths.start()
+    for look in zip(bounds.fractions, bounds.futility, bounds.efficacy, strict=True):
+        yield paths, *look
+        paths = paths.after(*look)
+
+
+def efficacy_bounds(fractions: Sequence[float], spent: Sequence[float]) -> tuple[float, ...]:
+    """Symmetric bounds that have spent `spent` of the two-sided alpha by each look."""
+    paths, before, bounds = Paths.start(), 0.0, []
+    for time, total in zip(fractions, spent, strict=True):
+        bounds.append(_level(paths, time, 0.0, (total - before) / 2))
+        paths, before = paths.after(time, 0.0, bounds[-1]), total
+    return tuple(bounds)
+
+
+@lru_cache(maxsize=256)
+def design_boundaries(fractions: tuple[float, ...], alpha: float, power: float) -> Boundaries:
+    """Alpha and beta spent as t². The efficacy bounds hold even if futility is ignored."""
+    efficacy = efficacy_bounds(fractions, [alpha * time**2 for time in fractions])
+
+    def at(drift: float) -> Boundaries:
+        futility = _futility_bounds(fractions, efficacy, drift, 1 - power)
+        return Boundaries(fractions, efficacy, futility, drift)
+
+    def surplus(drift: float) -> float:
+        looks = arrivals(at(drift))
+        return sum(float(paths.above(time, z, drift)) for paths, time, _, z in looks) - power
+
+    single_look = float(special.ndtri(power) - special.ndtri(alpha / 2))
+    return at(scipy.optimize.brentq(surplus, 0.99 * single_look, 2 * single_look + 1, xtol=1e-12))
+
+
+def expected_course(bounds: Boundaries, drift: float) -> tuple[float, float]:
+    """The mean information fraction at the stop, and the mean number of looks."""
+    fraction = looks = 0.0
+    for paths, time, _, _ in arrivals(bounds):
+        reached = float(paths.above(time, -math.inf, drift))
+        fraction, looks = fraction + reached * (time - paths.time), looks + reached
+    return fraction, looks
+
+
+def _futility_bounds(
+    fractions: Sequence[float], efficacy: Sequence[float], drift: float, beta: float
+) -> tuple[float, ...]:
+    paths, detected, bounds = Paths.start(), 0.0, []
+    for time, upper in zip(fractions[:-1], efficacy, strict=False):
+        # A one-sided bound, mirrored. A wedge that spent beta around zero alone would be
+        # hair-thin at early looks, yet catch every exact tie, and ties are common.
+        bound = _level(paths, time, drift, 1 - beta * time**2 - detected)
+        bounds.append(min(max(bound, 0.0), upper))
+        detected += float(paths.above(time, upper, drift))
+        paths = paths.after(time, bounds[-1], upper)
+    return (*bounds, efficacy[-1])
+
+
+def _level(paths: Paths, time: float, drift: float, chance: float) -> float:
+    """The z that the paths exceed at `time` with this chance."""
+
+    def excess(z: float) -> float:
+        return float(paths.above(time, z, drift)) - chance
+
+    if excess(-_FAR) <= 0 or excess(_FAR) >= 0:
+        return -_FAR if excess(-_FAR) <= 0 else _FAR
+    return scipy.optimize.brentq(excess, -_FAR, _FAR, xtol=1e-13)

@@ -1,0 +1,81 @@
+"""What answers cost, forecast from the pilot's recorded tokens and times."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from evalplan.preregistration.plan import Cell, Cost
+from evalplan.protocol.design_schema import Budget
+
+# A prompt token takes about a tenth of a reply token's time, and an item's samples share it.
+PROMPT_TOKEN_WEIGHT = 0.1
+# Collecting ahead may save a reload about half the time, so it may take half as long as one.
+AHEAD_SHARE_OF_LOAD = 0.5
+
+
+@dataclass(frozen=True)
+class Pace:
+    """One model's means for an answer on one benchmark, with `answers_an_item` sharing a prompt."""
+
+    prompt_tokens: float
+    reply_tokens: float
+    seconds: float
+    answers_an_item: int
+
+    def item_seconds(self, answers: int) -> float:
+        def work(count: int) -> float:
+            return PROMPT_TOKEN_WEIGHT * self.prompt_tokens + count * self.reply_tokens
+
+        pilot_work = work(self.answers_an_item)
+        return self.seconds * self.answers_an_item * work(answers) / pilot_work if pilot_work else 0
+
+
+@dataclass(frozen=True)
+class Prices:
+    paces: Mapping[Cell, Pace]
+    load_seconds: Mapping[str, float]
+
+    def answering(self, runs: Mapping[Cell, int], answers: int) -> float:
+        return sum(self.paces[cell].item_seconds(answers) * items for cell, items in runs.items())
+
+    def loading(self, runs: Mapping[Cell, int], looks: float) -> float:
+        """The model that ends one round starts the next, and so is not loaded again."""
+        loads = [seconds for model, seconds in self.load_seconds.items() if _asked(model, runs)]
+        return sum(loads) * (looks - (looks - 1) / len(loads)) if loads else 0.0
+
+    def affordable_items(
+        self, pools: Mapping[Cell, int], answers: int, looks: int, budget: Budget
+    ) -> int:
+        """The most items of each benchmark that every model can answer within the budget."""
+
+        def over(items: int) -> bool:
+            runs = {cell: min(pool, items) for cell, pool in pools.items()}
+            seconds = self.answering(runs, answers) + self.loading(runs, looks)
+            return bool(
+                (budget.answers and answers * sum(runs.values()) > budget.answers)
+                or (budget.hours and seconds > 3600 * budget.hours)
+            )
+
+        return bisect_left(range(1, max(pools.values()) + 1), True, key=over)
+
+    def cost(
+        self, model: str, runs: Mapping[Cell, int], answers: int, looks: int, ahead: bool
+    ) -> Cost:
+        own = {cell: items for cell, items in runs.items() if cell[0] == model}
+        counts = [(self.paces[cell], answers * items) for cell, items in own.items()]
+        load = self.load_seconds[model] if own else 0.0
+        per_item = self.answering(dict.fromkeys(own, 1), answers)
+        all_loads = sum(s for name, s in self.load_seconds.items() if _asked(name, runs))
+        return Cost(
+            model=model,
+            answers=sum(count for _, count in counts),
+            prompt_tokens=round(sum(pace.prompt_tokens * count for pace, count in counts)),
+            reply_tokens=round(sum(pace.reply_tokens * count for pace, count in counts)),
+            seconds=self.answering(own, answers)
+            + (load and self.loading(runs, looks) * load / all_loads),
+            items_ahead=int(AHEAD_SHARE_OF_LOAD * load / per_item) if ahead and per_item else 0,
+        )
+
+
+def _asked(model: str, runs: Mapping[Cell, int]) -> bool:
+    return any(name == model for name, _ in runs)

@@ -1,0 +1,121 @@
+"""When to look and whether to stop: the one decision code, for real and simulated studies alike.
+
+Every array has one entry a study. A fixed design is the case of a single look.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from evalplan.analysis import after_stopping, margins
+from evalplan.analysis.arrays import Floats, Integers
+from evalplan.analysis.boundaries import Boundaries
+from evalplan.analysis.tally import Tally, t_as_z, t_limit
+
+MIN_ITEMS = 16
+# What a t-test needs beyond a z-test, at the usual alpha (Guenther 1981).
+_T_ALLOWANCE = 2
+
+
+class Stop(IntEnum):
+    OPEN = 0
+    DIFFERENCE = 1
+    FUTILITY = 2
+    LAST_LOOK = 3
+    OUT_OF_ITEMS = 4
+
+
+def information_items(
+    variance: Floats | float, effect: float, margin: float | None, drift: float
+) -> Floats:
+    """The items that carry a design's whole information, if the variance is this."""
+    if margin is not None:
+        variance = margins.margin_variance(variance, effect, margin, drift)
+    # Rounded first, so that float noise on another machine cannot add an item.
+    items: Floats = np.ceil(np.round(drift**2 * np.asarray(variance) / effect**2, 6))
+    return items + _T_ALLOWANCE
+
+
+@dataclass(frozen=True)
+class Reestimation:
+    """What a sequential design needs to size its next look."""
+
+    effect: float
+    pilot_items: int
+    pilot_sum_of_squares: Floats
+
+
+class Looks:
+    def __init__(
+        self,
+        bounds: Boundaries,
+        margin: float | None,
+        limit: Integers,
+        reestimation: Reestimation | None,
+    ) -> None:
+        """`limit` is the most items that a study may take, and without `reestimation` its size."""
+        self.bounds, self.margin, self._limit, self._basis = bounds, margin, limit, reestimation
+        self.stop = np.full(len(limit), Stop.OPEN, dtype=np.int64)
+        self.z = np.zeros(len(limit))
+        self.look = np.zeros(len(limit), dtype=np.int64)
+        """The next look of an open study, and the last of a stopped one."""
+        self.items, self.wanted_items = limit.copy(), limit.copy()
+        """At that look; and at the last one, if the limit allowed."""
+        if reestimation:
+            self._schedule(self.open, None)
+
+    @property
+    def open(self) -> Integers:
+        return np.flatnonzero(self.stop == Stop.OPEN)
+
+    def take(self, tally: Tally) -> None:
+        """Take the next look of the open studies, given their first `items` differences."""
+        at = self.open
+        z = t_as_z(tally) if self.margin is None else margins.margin_z(tally, self.margin)
+        look = self.look[at]
+        last = look == len(self.bounds.fractions) - 1
+        self.z[at] = z
+        self.stop[at] = np.select(
+            [
+                abs(z) >= np.take(self.bounds.efficacy, look),
+                last & (self.wanted_items[at] > self._limit[at]),
+                last,
+                abs(z) < np.take(self.bounds.futility, look),
+            ],
+            [Stop.DIFFERENCE, Stop.OUT_OF_ITEMS, Stop.LAST_LOOK, Stop.FUTILITY],
+            Stop.OPEN,
+        )
+        going_on = self.stop[at] == Stop.OPEN
+        if going_on.any():
+            self._schedule(at[going_on], Tally(tally.values, tally.counts[going_on]))
+
+    def _schedule(self, at: Integers, seen: Tally | None) -> None:
+        assert self._basis
+        squares, degrees = self._basis.pilot_sum_of_squares[at], self._basis.pilot_items
+        done, earliest = np.zeros_like(at), np.zeros_like(at)
+        if seen:
+            done, earliest = seen.items, self.look[at] + 1
+            squares, degrees = squares + seen.sum_of_squares, degrees + done - 1  # type: ignore[assignment]
+        whole = information_items(
+            squares / degrees, self._basis.effect, self.margin, self.bounds.drift
+        )
+        targets = np.ceil(np.round(np.outer(whole, self.bounds.fractions), 6)).astype(np.int64)
+        targets = np.minimum(np.maximum(targets, MIN_ITEMS), self._limit[at, np.newaxis])
+        targets[:, -1] = np.maximum(targets[:, -1], done + 1)
+        due = (targets > done[:, np.newaxis]) & (np.arange(targets.shape[1]) >= earliest[:, None])
+        items = targets[np.arange(len(at)), due.argmax(axis=1)]
+        # Looks that fall on the same item are one look, the last of them. So the end of the pool
+        # is the final look. Leaving looks out only lowers the chance of a false positive.
+        self.look[at] = (targets <= items[:, np.newaxis]).sum(axis=1) - 1
+        self.items[at], self.wanted_items[at] = items, whole
+
+    def tail_chances(self) -> tuple[Floats, Floats]:
+        """One-sided p-values for a gap above, and below, zero or the margin."""
+        return after_stopping.tail_chances(self.bounds, self.look, self.z)
+
+    def interval(self, tally: Tally, alpha: float) -> tuple[Floats, Floats]:
+        """The two-sided interval for the gap, from each study's tally at its stop."""
+        below, above = after_stopping.interval_reach(self.bounds, self.look, self.z, alpha)
+        limit = t_limit if self.margin is None else margins.margin_limit
+        return limit(tally, -below), limit(tally, above)

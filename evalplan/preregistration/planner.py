@@ -1,0 +1,120 @@
+"""Building the plan: the choice of samples an item and of looks, then each pair's size."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from evalplan.analysis.boundaries import expected_course
+from evalplan.preregistration.costs import Prices
+from evalplan.preregistration.goals import goals_of
+from evalplan.preregistration.plan import Pair, Plan, longest_runs
+from evalplan.preregistration.sizing import ALL_LOOKS, PilotFigures, Sizer, plan_comparison
+from evalplan.protocol.design_schema import Planning
+from evalplan.protocol.schema import Protocol
+
+LOOK_CHOICES = (ALL_LOOKS, (0.06, 0.25, 0.5, 0.75, 1.0), (0.125, 0.5, 1.0), (0.4, 1.0))
+SAMPLE_CHOICES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+# Time is averaged over these true gaps, in smallest effects. The pilot's own gap plays no part.
+LIKELY_GAPS = (0, 1, 2, 4)
+# An automatic effect this close to the best that any k allows is not worth more samples.
+NEARLY_BEST = 1.1
+
+Sizers = dict[Pair, Sizer]
+
+
+@dataclass(frozen=True)
+class PairPilot:
+    tested: PilotFigures
+    greedy: PilotFigures
+
+
+@dataclass(frozen=True)
+class Planner:
+    protocol: Protocol
+    settings: Planning
+    """The protocol's, but for a budget that is being tried."""
+    auto_where_infeasible: bool
+    pilots: Mapping[Pair, PairPilot]
+    pools: Mapping[str, int]
+    prices: Prices
+
+    def plan(self, files: dict[str, str]) -> Plan:
+        decoding = self.protocol.decoding
+        samples = self._best_samples() if decoding.samples == "auto" else decoding.samples
+        fractions = min(self._look_choices, key=lambda looks: self._rank(samples, looks))
+        sizers = self._sizers(samples, fractions)
+        runs = longest_runs((pair, sizer.items) for pair, sizer in sizers.items())
+        ahead = self.settings.rule == "sequential" and self.settings.looks == "auto"
+        return Plan(
+            study=self.protocol.name,
+            settings=self.settings,
+            auto_where_infeasible=self.auto_where_infeasible,
+            samples=samples,
+            greedy=self._answers(samples) > samples,
+            test=(
+                "one-sided score test on item means"
+                if self.protocol.claims
+                else "two-sided paired t on item means"
+            ),
+            comparisons=[
+                plan_comparison(pair, sizer, self.pilots[pair].greedy, self.pools[pair.benchmark])
+                for pair, sizer in sizers.items()
+            ],
+            costs=[
+                self.prices.cost(model, runs, self._answers(samples), len(fractions), ahead)
+                for model in self.protocol.models
+            ],
+            files=files,
+        )
+
+    def _answers(self, samples: int) -> int:
+        return samples + (self.protocol.decoding.confirm_greedy or samples == 0)
+
+    @property
+    def _look_choices(self) -> tuple[tuple[float, ...], ...]:
+        looks = self.settings.looks
+        if self.settings.rule != "sequential":
+            return ((1.0,),)
+        return LOOK_CHOICES if looks == "auto" else (ALL_LOOKS if looks == "all" else tuple(looks),)
+
+    def _sizers(self, samples: int, fractions: tuple[float, ...]) -> Sizers:
+        pools = longest_runs((pair, self.pools[pair.benchmark]) for pair in self.pilots)
+        affordable = self.prices.affordable_items(
+            pools, self._answers(samples), len(fractions), self.settings.budget
+        )
+        sizers = {}
+        for pair, goal in goals_of(self.protocol).items():
+            limit = min(self.pools[pair.benchmark], affordable)
+            goal = replace(goal, fractions=fractions)
+            sizer = Sizer(goal, self.pilots[pair].tested, max(samples, 1), limit)
+            if self.auto_where_infeasible and sizer.items is None:
+                sizer = replace(sizer, goal=replace(goal, effect="auto"))
+            sizers[pair] = sizer
+        return sizers
+
+    def _rank(self, samples: int, fractions: tuple[float, ...]) -> tuple[int, float]:
+        """First the fewest pairs left without their declared effect, then the least time."""
+        sizers = self._sizers(samples, fractions)
+        runs = longest_runs((pair, sizer.items) for pair, sizer in sizers.items())
+        designs = {sizer.goal.bounds for sizer in sizers.values()}
+        courses = [expected_course(b, gap * b.drift) for b in designs for gap in LIKELY_GAPS]
+        share, looks = (fmean(figures) for figures in zip(*courses, strict=True))
+        seconds = share * self.prices.answering(runs, self._answers(samples))
+        return _unmet(sizers), seconds + self.prices.loading(runs, looks)
+
+    def _best_samples(self) -> int:
+        fractions = self._look_choices[0]
+        options = {k: self._sizers(k, fractions) for k in SAMPLE_CHOICES}
+        fewest_unmet = min(map(_unmet, options.values()))
+        reach = {k: _auto_effects(s) for k, s in options.items() if _unmet(s) == fewest_unmet}
+        good = [k for k, effects in reach.items() if effects <= NEARLY_BEST * min(reach.values())]
+        return min(good, key=lambda samples: self._rank(samples, fractions))
+
+
+def _unmet(sizers: Sizers) -> int:
+    return sum(sizer.items is None or sizer.goal.effect == "auto" for sizer in sizers.values())
+
+
+def _auto_effects(sizers: Sizers) -> float:
+    return sum(s.effect or math.inf for s in sizers.values() if s.goal.effect == "auto")

@@ -1,0 +1,127 @@
+"""The `decoding`, `plan` and `claims` sections of protocol.yaml."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+
+from evalplan.protocol.fields import AnyCase, Section, Texts, fault
+
+MAX_SAMPLES = 1024
+MAX_LOOKS = 20
+CLOSEST_LOOKS = 0.02
+AUTO_PILOT_SAMPLES = 5
+
+Auto = Literal["auto"]
+Rule = Literal["sequential", "fixed", "pilot-gap"]
+
+
+def _or_words(kind: Any, *words: str) -> WrapValidator:
+    """Validate `kind` or one of `words`, with one message instead of one for each alternative."""
+    adapter = TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
+
+    def validate(value: Any, _: ValidatorFunctionWrapHandler) -> Any:
+        word = value.lower() if isinstance(value, str) else None
+        return word if word in words else adapter.validate_python(value)
+
+    return WrapValidator(validate)
+
+
+_Samples = Annotated[int, Field(ge=0, le=MAX_SAMPLES)]
+_Effect = Annotated[float, Field(ge=1e-4, lt=1)]
+_Gap = Annotated[float, Field(gt=-1, lt=1)]
+
+
+class Decoding(Section):
+    samples: Annotated[int | Auto, _or_words(_Samples, "auto")] = 5
+    temperature: float = Field(0.7, ge=0, le=2)
+    top_p: float = Field(1.0, gt=0, le=1)
+    top_k: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0)
+    coupled: bool = True
+    confirm_greedy: bool = False
+
+    @property
+    def pilot_samples(self) -> int:
+        return AUTO_PILOT_SAMPLES if self.samples == "auto" else self.samples
+
+    @model_validator(mode="after")
+    def _samples_can_differ(self) -> Self:
+        greedy_only = "For a greedy-only study set `samples: 0`."
+        # vLLM raises a lower temperature to 0.01 without failing.
+        if self.samples and self.temperature < 0.01:
+            raise fault(f"must be at least 0.01 for sampled answers. {greedy_only}", "temperature")
+        if self.samples and self.top_k == 1:
+            raise fault(f"of 1 makes every sample the greedy answer. {greedy_only}", "top_k")
+        return self
+
+
+class Budget(Section):
+    """The most that the confirmation may spend."""
+
+    answers: Annotated[int, Field(ge=1)] | None = None
+    hours: Annotated[float, Field(gt=0)] | None = None
+
+
+class Planning(Section):
+    rule: Annotated[Rule, AnyCase] = "sequential"
+    smallest_effect: Annotated[float | Auto | None, _or_words(_Effect | None, "auto")] = None
+    alpha: float = Field(0.05, ge=1e-9, le=0.25)
+    power: float = Field(0.8, ge=0.5, le=0.9999)
+    correction: Annotated[Literal["holm", "bonferroni", "none"], AnyCase] = "holm"
+    looks: Annotated[
+        list[float] | Literal["auto", "all"], _or_words(list[float], "auto", "all")
+    ] = "auto"
+    budget: Budget = Budget()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.rule == "pilot-gap" and self.smallest_effect == "auto":
+            raise fault("cannot be `auto` under the pilot-gap rule.", "smallest_effect")
+        if self.rule != "sequential" and self.looks != "auto":
+            raise fault("applies only to `rule: sequential`. Remove it.", "looks")
+        if isinstance(self.looks, list) and not (
+            2 <= len(self.looks) <= MAX_LOOKS
+            and self.looks[-1] == 1
+            and all(b - a > CLOSEST_LOOKS - 1e-9 for a, b in pairwise([0, *self.looks]))
+        ):
+            raise fault(
+                f"must be 2 to {MAX_LOOKS} fractions that rise by at least {CLOSEST_LOOKS} and "
+                "end in 1, as in [0.25, 0.5, 1].",
+                "looks",
+            )
+        return self
+
+
+class Claim(Section):
+    """That `model` − `baseline` is at least `at_least`, on each of the benchmarks."""
+
+    model: str
+    baseline: str
+    at_least: _Gap
+    expect: Annotated[float | Auto | None, _or_words(_Gap | None, "auto")] = None
+    benchmarks: Texts = Field(default_factory=list)
+    """Empty means all of them."""
+
+    def effect(self, planning: Planning) -> float | Auto | None:
+        """How far above the margin the true gap must lie for the claim to have its power."""
+        if self.expect is not None:
+            return "auto" if self.expect == "auto" else round(self.expect - self.at_least, 12)
+        return -self.at_least if self.at_least <= -1e-4 else planning.smallest_effect
+
+    @model_validator(mode="after")
+    def _can_pass(self) -> Self:
+        if isinstance(self.expect, float) and self.expect - self.at_least < 1e-4:
+            raise fault(
+                f"must be above at_least ({self.at_least:g}): a true gap on the margin itself "
+                "passes only by chance.",
+                "expect",
+            )
+        return self
