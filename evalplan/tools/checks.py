@@ -2,10 +2,13 @@
 
 import math
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 
 from evalplan.errors import InputError
 
 SMALLEST_ALPHA = 1e-12
+PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def check_range(
@@ -33,6 +36,11 @@ def check_error_rates(alpha: float, power: float) -> None:
 
 def check_seed(seed: int) -> None:
     check_count("--seed", seed, 0, 2**64 - 1)
+
+
+def check_plot(path: str | PathLike[str] | None) -> None:
+    if path is not None and Path(path).suffix.lower() not in PLOT_FORMATS:
+        raise InputError(f"--plot is {path}, and must end in one of {', '.join(PLOT_FORMATS)}.")
 
 
 def _inward(limit: float, direction: int) -> str:

@@ -5,14 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from evalplan.analysis.designs import Design
-from evalplan.errors import InputError
-
-FORMATS = (".png", ".svg", ".pdf")
+from evalplan.tools.checks import check_plot
 
 
 def plot_power_curve(path: Path, design: Design, gap: float, items: int, target: float) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"--plot is {path}, and must end in one of {', '.join(FORMATS)}.")
+    check_plot(path)
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 

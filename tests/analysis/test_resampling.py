@@ -51,6 +51,16 @@ def test_false_positives_stay_near_alpha():
     assert np.mean(found) == pytest.approx(0.05, abs=0.015)
 
 
+@pytest.mark.parametrize("items", [100, 256, 257, 600])
+def test_bootstrap_draws_every_item_alike(items):
+    values = np.linspace(0, 1, items)
+    values[-1] = 5
+    low, high = bootstrap_interval(units_of(values), 8000, rng(), 0.3174)
+    error = values.std() / items**0.5
+    assert (low, high) == pytest.approx(values.mean() + np.array([-error, error]), abs=error / 8)
+    assert bootstrap_interval(units_of(values), 1, rng(), 0.05)[0] > 0
+
+
 def test_whole_clusters_are_flipped():
     units = units_of(np.ones(40), np.repeat(np.arange(4), 10))
     assert sign_flip_p(units, 1000, rng()) == 2 / 2**4

@@ -1,0 +1,98 @@
+"""`calibrate`: does a planning rule deliver the power that it promises?"""
+
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from evalplan.errors import InputError
+from evalplan.preregistration.sizing import Goal
+from evalplan.protocol.design_schema import Rule
+from evalplan.readers.choices import Selection
+from evalplan.readers.scores import ScoreSource, read_scores
+from evalplan.readers.study_scores import is_study
+from evalplan.tools.calibrate_study import calibrate_study
+from evalplan.tools.calibrate_table import TableSettings, calibrate_table
+from evalplan.tools.calibration import CalibrationResult
+from evalplan.tools.calibration_plot import plot_calibration
+from evalplan.tools.checks import check_count, check_plot, check_range, check_seed
+
+USUAL_GAPS = (0.03, 0.15)
+
+
+def calibrate(
+    source: ScoreSource,
+    *,
+    rule: Rule | None = None,
+    pilot: int | None = None,
+    samples: int | None = None,
+    pairs: int | None = None,
+    smallest_effect: float | None = None,
+    min_gap: float | None = None,
+    max_gap: float | None = None,
+    alpha: float | None = None,
+    power: float | None = None,
+    metric: str | None = None,
+    task: str | None = None,
+    trials: int = 1000,
+    seed: int = 0,
+    plot: str | PathLike[str] | None = None,
+) -> CalibrationResult:
+    """Rehearse a planning rule on a score table, or a study's own plan on its pilot.
+
+    For a table, draw `pairs` (40) pairs of models whose true gap is from `min_gap` to `max_gap`:
+    by default 3 to 15 points, or any gap if `smallest_effect` is given. Each of `trials` draws a
+    pilot (64 items), plans by `rule` (sequential) for `smallest_effect` or else the pair's true
+    gap, and confirms on fresh draws. `samples` is 5, or 1 for a table of single answers.
+
+    A study folder takes only `trials`, `seed` and `plot`, since its plan says the rest.
+    """
+    check_count("--trials", trials, 1, 100_000)
+    check_seed(seed)
+    check_plot(plot)
+    rng = np.random.default_rng(seed)
+    if isinstance(source, str | PathLike) and is_study(Path(source)):
+        for_tables = (rule, pilot, samples, pairs, smallest_effect, min_gap, max_gap, alpha, power)
+        if any(value is not None for value in (*for_tables, metric, task)):
+            raise InputError(
+                "A study's plan is rehearsed as it is: use only --trials, --seed, --plot."
+            )
+        result = calibrate_study(Path(source), trials, rng)
+    else:
+        check_count("--pilot", pilot, 2, 100_000)
+        check_count("--samples", samples, 1, 64)
+        check_count("--pairs", pairs, 1, 10_000)
+        settings = TableSettings(
+            goal=_goal(rule or "sequential", smallest_effect, alpha, power),
+            pilot=pilot or 64,
+            samples=samples,
+            pairs=pairs or 40,
+            trials=trials,
+            gaps=_gaps(min_gap, max_gap, USUAL_GAPS if smallest_effect is None else (0.0, 1.0)),
+        )
+        table = read_scores(source, Selection(metric=metric, task=task))
+        result = calibrate_table(table, settings, rng)
+    if plot is not None:
+        plot_calibration(Path(plot), [result])
+    return result
+
+
+def _goal(rule: Rule, effect: float | None, alpha: float | None, power: float | None) -> Goal:
+    if rule not in get_args(Rule):
+        raise InputError(f"--rule is {rule}, and must be one of {', '.join(get_args(Rule))}.")
+    check_range("--smallest-effect", effect, 1e-4, 1, " (0.03 is 3 points)")
+    check_range("--alpha", alpha, 1e-9, 0.25, " (0.05 is 5%)")
+    check_range("--power", power, 0.5, 0.9999, " (0.8 is 80%)")
+    return Goal(rule, None if effect is None else float(effect), alpha or 0.05, power or 0.8)
+
+
+def _gaps(low: float | None, high: float | None, usual: tuple[float, float]) -> tuple[float, float]:
+    """An end that is left out takes its usual value, unless that would leave no range."""
+    check_range("--min-gap", low, 0, 1, " (0.03 is 3 points)")
+    check_range("--max-gap", high, low or 0, 1, " (0.15 is 15 points)")
+    if low is None:
+        low = usual[0] if high is None or high > usual[0] else 0.0
+    if high is None:
+        high = usual[1] if low < usual[1] else 1.0
+    return low, high

@@ -1,0 +1,118 @@
+"""The result of `calibrate`, and how rehearsals are summed up into it."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from evalplan.analysis.populations import Differences
+from evalplan.analysis.sample_size import power_constant
+from evalplan.preregistration.rehearsal import Rehearsal
+from evalplan.preregistration.sizing import Goal, two_sided
+from evalplan.preregistration.verdicts import within_effect
+from evalplan.records import Record
+
+
+class PairCalibration(Record):
+    """Shares are of the trials in which a plan could be run."""
+
+    benchmark: str | None
+    model_a: str
+    model_b: str
+    true_gap: float
+    effect: float
+    """The gap that was planned for; under pilot-gap, the true one."""
+    promised_power: float
+    power: float
+    """A difference in the true direction, or for a claim a pass."""
+    false_positive_rate: float
+    """A difference between equal models, or for a claim a pass with the truth on its margin."""
+    no_meaningful_difference_rate: float | None
+    """Between equal models. The rest of their studies are inconclusive."""
+    coverage: float
+    mean_items: float
+    ideal_items: float
+    """K·V/effect² at the true V."""
+    not_run_rate: float
+
+
+class PilotCheck(Record):
+    pilot: int
+    median_power: float
+
+
+class CalibrationResult(Record):
+    source: str
+    rule: str
+    trials: int
+    median_power: float
+    fifth_percentile_power: float
+    false_positive_rate: float
+    no_meaningful_difference_rate: float | None
+    coverage: float
+    cost_ratio: float | None
+    """Total mean fresh items over total ideal items. None where no pair varies at all."""
+    pairs: list[PairCalibration]
+    pilot_check: list[PilotCheck]
+    warnings: list[str]
+
+
+def pair_calibration(
+    names: tuple[str | None, str, str],
+    goal: Goal,
+    effect: float,
+    truth: Differences,
+    trials: int,
+    real: Rehearsal,
+    null: Rehearsal,
+) -> PairCalibration:
+    is_claim = goal.margin is not None
+    wanted = 1.0 if is_claim or truth.gap >= 0 else -1.0
+    constant = power_constant(two_sided(goal.alpha, goal.margin), goal.power)
+    equivalent = (null.direction == 0) & within_effect(null.low, null.high, effect)
+    can_be_equivalent = not is_claim and goal.effect is not None
+    return PairCalibration(
+        benchmark=names[0],
+        model_a=names[1],
+        model_b=names[2],
+        true_gap=truth.gap,
+        effect=effect,
+        promised_power=goal.power,
+        power=_mean(real.direction == wanted),
+        false_positive_rate=_mean(null.direction > 0 if is_claim else null.direction != 0),
+        no_meaningful_difference_rate=_mean(equivalent) if can_be_equivalent else None,
+        coverage=_mean((real.low <= truth.gap) & (truth.gap <= real.high)),
+        mean_items=_mean(real.items),
+        ideal_items=constant * truth.variance / effect**2,
+        not_run_rate=1 - len(real.items) / trials,
+    )
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else 0.0
+
+
+def overall(
+    source: str,
+    rule: str,
+    trials: int,
+    pairs: list[PairCalibration],
+    pilot_check: Sequence[PilotCheck],
+    warnings: Sequence[str],
+) -> CalibrationResult:
+    powers, ideal = [pair.power for pair in pairs], sum(pair.ideal_items for pair in pairs)
+    equivalent = [r for pair in pairs if (r := pair.no_meaningful_difference_rate) is not None]
+    return CalibrationResult(
+        source=source,
+        rule=rule,
+        trials=trials,
+        median_power=float(np.median(powers)),
+        fifth_percentile_power=float(np.quantile(powers, 0.05)),
+        false_positive_rate=fmean(pair.false_positive_rate for pair in pairs),
+        no_meaningful_difference_rate=fmean(equivalent) if equivalent else None,
+        coverage=fmean(pair.coverage for pair in pairs),
+        cost_ratio=sum(pair.mean_items for pair in pairs) / ideal if ideal else None,
+        pairs=pairs,
+        pilot_check=list(pilot_check),
+        warnings=list(warnings),
+    )
