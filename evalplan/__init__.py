@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from evalplan.study.standing import status as status
     from evalplan.study.starting import InitResult as InitResult
     from evalplan.study.starting import init as init
+    from evalplan.tools.calibrate import calibrate as calibrate
+    from evalplan.tools.calibration import CalibrationResult as CalibrationResult
     from evalplan.tools.compare import compare as compare
     from evalplan.tools.comparison import Comparison as Comparison
     from evalplan.tools.power import power as power
@@ -45,6 +47,8 @@ _PUBLIC = {
     "tools.comparison": ["Comparison"],
     "tools.power": ["power"],
     "tools.power_result": ["PowerResult"],
+    "tools.calibrate": ["calibrate"],
+    "tools.calibration": ["CalibrationResult"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = ["__version__", *_MODULE_OF]

@@ -16,7 +16,7 @@ from evalplan.analysis.boundaries import Boundaries, arrivals
 _HALVINGS = 45
 # Past this many outcomes at once, as in a simulation, limits are read from a table.
 _SOLVE_UP_TO = 100
-_TABLE = np.sinh(np.linspace(-6.5, 6.5, 521)) * 0.7
+_TABLE = np.sinh(np.linspace(-7.0, 7.0, 721)) * 0.4
 _TABLE_HALVINGS = 18
 
 

@@ -16,7 +16,7 @@ from scipy import special
 
 from evalplan.analysis.arrays import Floats
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _FAR = 40.0
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from evalplan.cli import audit, commit_plan, demo, init, run_confirmation, run_pilot, status
+from evalplan.cli.calibrate import calibrate
 from evalplan.cli.compare import compare
 from evalplan.cli.power import power
 from evalplan.version import __version__
@@ -21,7 +22,7 @@ for study_command in (
     demo.demo,
 ):
     app.command(rich_help_panel="Run a study")(study_command)
-for tool_command in (power, compare):
+for tool_command in (power, compare, calibrate):
     app.command(rich_help_panel="Without a study")(tool_command)
 
 

@@ -29,6 +29,8 @@ from evalplan.protocol.design_schema import MAX_SAMPLES, Auto, Rule
 VARIANCE_CONFIDENCE = 0.8
 ONE_POINT = 0.01
 ALL_LOOKS = (0.03, 0.06, 0.125, 0.25, 0.4, 0.6, 0.8, 1.0)
+# The rest of beta is kept back for what estimating the variance costs, about 2 points of power.
+BETA_SPENT = 0.9
 # An automatic effect is a whole number of these, so that it can be quoted exactly.
 _EFFECT_STEPS = 10_000
 
@@ -65,8 +67,10 @@ class Goal:
 
     @property
     def bounds(self) -> Boundaries:
-        fractions = self.fractions if self.rule == "sequential" else (1.0,)
-        return design_boundaries(fractions, two_sided(self.alpha, self.margin), self.power)
+        alpha = two_sided(self.alpha, self.margin)
+        if self.rule != "sequential":
+            return design_boundaries((1.0,), alpha, self.power)
+        return design_boundaries(self.fractions, alpha, 1 - BETA_SPENT * (1 - self.power))
 
 
 def two_sided(alpha: float, margin: float | None) -> float:

@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from evalplan.analysis.arrays import Interval
+import numpy as np
+from numpy.typing import NDArray
+
+from evalplan.analysis.arrays import Floats, Interval
 from evalplan.preregistration.looks import Stop
 
 Verdict = Literal["a_better", "b_better", "no_meaningful_difference", "inconclusive", "not_run"]
 ClaimVerdict = Literal["pass", "fail", "inconclusive", "not_run"]
+
+
+def within_effect(low: Floats | float, high: Floats | float, effect: float) -> NDArray[np.bool_]:
+    """Whether an interval excludes the smallest effect both ways."""
+    return np.logical_and(-effect < low, high < effect)
 
 
 def comparison_verdict(
@@ -15,7 +23,7 @@ def comparison_verdict(
 ) -> Verdict:
     if significant:
         return "a_better" if gap > 0 else "b_better"
-    if effect and -effect < interval[0] and interval[1] < effect:
+    if effect and within_effect(*interval, effect):
         return "no_meaningful_difference"
     return "inconclusive"
 

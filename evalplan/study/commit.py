@@ -74,6 +74,17 @@ def commit_plan(
         return _result(plan, digest(document), newly_committed=True)
 
 
+def current_plan(folder: PathLike) -> tuple[Plan, Sheets]:
+    """The committed plan, or the one that would be committed, and the pilot that it rests on."""
+    study = open_study(StudyFolder(folder))
+    unchanged_protocol(study)
+    if study.folder.is_planned:
+        committed = open_plan(study)
+        return committed.plan, committed.pilot
+    pilot = _pilot_to_plan_from(study)
+    return build_plan(study, pilot, auto_where_infeasible=False), pilot
+
+
 def _trial_budget(answers: int | None, hours: float | None, dry_run: bool) -> Budget | None:
     if answers is None and hours is None:
         return None
