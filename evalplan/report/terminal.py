@@ -11,12 +11,19 @@ from rich.text import Text
 
 MISSING = "–"
 # Control characters, bidirectional overrides, line separators and lone surrogates.
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text with each character that could move, hide or reorder others spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def plain(text: str, style: str = "") -> Text:
     """Text that a terminal shows as it is, whatever markup or escapes it holds."""
-    return Text(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text), style=style)
+    return Text(printable(text), style=style)
 
 
 def say(console: Console, text: str = "", style: str = "") -> None:
