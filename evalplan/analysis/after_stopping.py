@@ -2,28 +2,31 @@
 
 Outcomes are ordered by their estimate Z/√t (Emerson and Fleming 1990). Each tail is the larger of
 those with and without the futility bounds, so it holds either way, and p ≤ alpha exactly when an
-efficacy bound was reached.
+efficacy bound was reached. Neither figure is ever more confident than a fixed design would be
+with the same data.
 """
 
 import math
 from functools import lru_cache
 
 import numpy as np
+from scipy import special
 
 from evalplan.analysis.arrays import Floats, Integers
 from evalplan.analysis.boundaries import Boundaries, arrivals
 
-_HALVINGS = 45
+_HALVINGS = 40
 # Past this many outcomes at once, as in a simulation, limits are read from a table.
-_SOLVE_UP_TO = 100
-_TABLE = np.sinh(np.linspace(-7.0, 7.0, 721)) * 0.4
+_SOLVE_UP_TO = 20
+_TABLE = np.sinh(np.linspace(-5.5, 5.5, 361)) * 2
 _TABLE_HALVINGS = 18
 
 
 def tail_chances(bounds: Boundaries, look: Integers, z: Floats) -> tuple[Floats, Floats]:
     """With no true difference, the chances of an outcome at least as high, and at least as low."""
     estimate = z / np.sqrt(np.take(bounds.fractions, look))
-    return _upper_tail(bounds, estimate, 0.0), _upper_tail(bounds, -estimate, 0.0)
+    above, below = _upper_tail(bounds, estimate, 0.0), _upper_tail(bounds, -estimate, 0.0)
+    return np.maximum(above, special.ndtr(-z)), np.maximum(below, special.ndtr(z))
 
 
 def interval_reach(
@@ -32,10 +35,13 @@ def interval_reach(
     """How far the interval reaches below and above z, on z's scale. With one look, 1.96 each."""
     root = np.sqrt(np.take(bounds.fractions, look))
     estimate = z / root
+    both = np.concatenate([estimate, -estimate])
     if len(z) > _SOLVE_UP_TO:
-        table = _reach_table(bounds, alpha)
-        return np.interp(estimate, _TABLE, table) * root, np.interp(-estimate, _TABLE, table) * root
-    return _reach(bounds, estimate, alpha) * root, _reach(bounds, -estimate, alpha) * root
+        reach = np.interp(both, _TABLE, _reach_table(bounds, alpha))
+    else:
+        reach = _reach(bounds, both, alpha)
+    below, above = np.maximum(reach.reshape(2, -1) * root, -special.ndtri(alpha / 2))
+    return below, above
 
 
 @lru_cache(maxsize=16)

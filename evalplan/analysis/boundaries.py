@@ -6,9 +6,10 @@ rates as in Lan and DeMets (1983).
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 import scipy
@@ -69,12 +70,12 @@ class Paths:
         return Paths(time, scores, density * half * np.tile(_WEIGHTS, 2))
 
 
-def arrivals(bounds: Boundaries) -> Iterator[tuple[Paths, float, float, float]]:
+@lru_cache(maxsize=64)
+def arrivals(bounds: Boundaries) -> list[tuple[Paths, float, float, float]]:
     """For each look: the paths that reach it, its fraction, its futility and efficacy bounds."""
-    paths = Paths.start()
-    for look in zip(bounds.fractions, bounds.futility, bounds.efficacy, strict=True):
-        yield paths, *look
-        paths = paths.after(*look)
+    looks = list(zip(bounds.fractions, bounds.futility, bounds.efficacy, strict=True))
+    reaching = accumulate(looks[:-1], lambda paths, look: paths.after(*look), initial=Paths.start())
+    return [(paths, *look) for paths, look in zip(reaching, looks, strict=True)]
 
 
 def efficacy_bounds(fractions: Sequence[float], spent: Sequence[float]) -> tuple[float, ...]:

@@ -32,14 +32,17 @@ def margin_limit(tally: Tally, reach: Floats) -> Floats:
     return near
 
 
-def margin_variance(variance: Floats | float, effect: float, margin: float, drift: float) -> Floats:
+def margin_variance(
+    variance: Floats | float, effect: Floats | float, margin: float, drift: float
+) -> Floats:
     """What stands for V in a sample size for this test.
 
     Under the hypothesis, at least `loss` of the items must disagree, whatever the true variance.
     The last term buys the 1/effect items that the continuity correction costs.
     """
-    loss = max(effect, -margin)
-    return (variance + np.hypot(variance, 2 * loss)) / 2 + effect / drift**2
+    loss = np.maximum(effect, -margin)
+    raised: Floats = (variance + np.hypot(variance, 2 * loss)) / 2
+    return raised + effect / drift**2
 
 
 def _variance_under(tally: Tally, margin: Floats | float) -> Floats:

@@ -37,7 +37,7 @@ def planned_looks(planned: PlannedComparison, studies: int = 1) -> Looks:
         return Looks(bounds, margin, limit, None)
     assert planned.smallest_effect
     squares = np.full(studies, design.pilot_sum_of_squares)
-    basis = Reestimation(planned.smallest_effect, design.pilot_items, squares)
+    basis = Reestimation(np.full(studies, planned.smallest_effect), design.pilot_items, squares)
     return Looks(design.bounds, margin, limit, basis)
 
 

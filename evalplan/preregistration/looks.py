@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import special
 
 from evalplan.analysis import after_stopping, margins
 from evalplan.analysis.arrays import Floats, Integers
 from evalplan.analysis.boundaries import Boundaries
 from evalplan.analysis.tally import Tally, t_as_z, t_limit
+
+Flags = NDArray[np.bool_]
 
 MIN_ITEMS = 16
 # What a t-test needs beyond a z-test, at the usual alpha (Guenther 1981).
@@ -27,7 +31,7 @@ class Stop(IntEnum):
 
 
 def information_items(
-    variance: Floats | float, effect: float, margin: float | None, drift: float
+    variance: Floats | float, effect: Floats | float, margin: float | None, drift: float
 ) -> Floats:
     """The items that carry a design's whole information, if the variance is this."""
     if margin is not None:
@@ -41,7 +45,7 @@ def information_items(
 class Reestimation:
     """What a sequential design needs to size its next look."""
 
-    effect: float
+    effect: Floats
     pilot_items: int
     pilot_sum_of_squares: Floats
 
@@ -92,13 +96,16 @@ class Looks:
 
     def _schedule(self, at: Integers, seen: Tally | None) -> None:
         assert self._basis
-        squares, degrees = self._basis.pilot_sum_of_squares[at], self._basis.pilot_items
+        squares, degrees = (
+            self._basis.pilot_sum_of_squares[at],
+            np.full(len(at), self._basis.pilot_items),
+        )
         done, earliest = np.zeros_like(at), np.zeros_like(at)
         if seen:
             done, earliest = seen.items, self.look[at] + 1
-            squares, degrees = squares + seen.sum_of_squares, degrees + done - 1  # type: ignore[assignment]
+            squares, degrees = squares + seen.sum_of_squares, degrees + done - 1
         whole = information_items(
-            squares / degrees, self._basis.effect, self.margin, self.bounds.drift
+            squares / degrees, self._basis.effect[at], self.margin, self.bounds.drift
         )
         targets = np.ceil(np.round(np.outer(whole, self.bounds.fractions), 6)).astype(np.int64)
         targets = np.minimum(np.maximum(targets, MIN_ITEMS), self._limit[at, np.newaxis])
@@ -119,3 +126,15 @@ class Looks:
         below, above = after_stopping.interval_reach(self.bounds, self.look, self.z, alpha)
         limit = t_limit if self.margin is None else margins.margin_limit
         return limit(tally, -below), limit(tally, above)
+
+
+def equivalent(tally: Tally, low: Floats, high: Floats, effect: float, alpha: float) -> Flags:
+    """Whether the interval excludes the smallest effect both ways, and can be believed.
+
+    With few disagreements a t interval is far too narrow, so the margin test must agree.
+    """
+    critical = -special.ndtri(alpha)
+    inside = (-effect < low) & (high < effect)
+    above, below = margins.margin_z(tally, -effect), margins.margin_z(tally, effect)
+    agreed: Flags = inside & (above >= critical) & (below <= -critical)
+    return agreed

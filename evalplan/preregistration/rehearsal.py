@@ -1,6 +1,7 @@
 """Simulated studies, planned and decided by the same code as real ones."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class Rehearsal:
     """1 or −1 where a difference was found, and 0 elsewhere."""
     low: Floats
     high: Floats
+    alpha: float
+    tally: Tally
 
 
 def planned_from_pilots(
@@ -33,16 +36,14 @@ def planned_from_pilots(
 ) -> Looks:
     """Draw and plan `trials` pilots. Those that give no feasible plan are left out."""
     samples = items.samples or 1
-    sizers = [
-        Sizer(goal, PilotFigures.of(*items.pilot(pilot, swap, rng)), samples, limit)
-        for _ in range(trials)
-    ]
+    # Pilots of single answers often have the same figures, and are then sized once.
+    size = cache(lambda figures: Sizer(goal, figures, samples, limit))
+    sizers = [size(PilotFigures.of(*items.pilot(pilot, swap, rng))) for _ in range(trials)]
     feasible = [sizer for sizer in sizers if sizer.items]
     if goal.rule != "sequential":
         return Looks(goal.bounds, goal.margin, np.array([s.items for s in feasible], int), None)
-    assert isinstance(goal.effect, float)
     squares = np.array([sizer.pilot.sum_of_squares(samples) for sizer in feasible])
-    basis = Reestimation(goal.effect, pilot, squares)
+    basis = Reestimation(np.array([sizer.effect for sizer in feasible]), pilot, squares)
     return Looks(goal.bounds, goal.margin, np.full(len(feasible), limit), basis)
 
 
@@ -52,5 +53,8 @@ def rehearse(looks: Looks, truth: Differences, alpha: float, rng: np.random.Gene
     while len(at := looks.open):
         counts[at] += rng.multinomial(looks.items[at] - counts[at].sum(axis=1), truth.chances)
         looks.take(Tally(truth.values, counts[at]))
-    low, high = looks.interval(Tally(truth.values, counts), alpha)
-    return Rehearsal(looks.items, np.sign(looks.z) * (looks.stop == Stop.DIFFERENCE), low, high)
+    tally = Tally(truth.values, counts)
+    low, high = looks.interval(tally, alpha)
+    return Rehearsal(
+        looks.items, np.sign(looks.z) * (looks.stop == Stop.DIFFERENCE), low, high, alpha, tally
+    )

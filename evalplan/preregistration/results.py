@@ -8,6 +8,7 @@ from evalplan.analysis.arrays import Floats
 from evalplan.analysis.multiplicity import adjust_p_values
 from evalplan.analysis.paired import paired_test
 from evalplan.preregistration.course import Course, Look, PairCourse
+from evalplan.preregistration.looks import equivalent
 from evalplan.preregistration.plan import Cell, Pair, Plan, PlannedComparison, Status
 from evalplan.preregistration.sizing import two_sided
 from evalplan.preregistration.verdicts import (
@@ -128,13 +129,15 @@ def _confirmed(
     gap, error = float(tally.gap[0]), float(tally.standard_error[0])
     is_claim = planned.at_least is not None
     alpha = two_sided(planned.alpha, planned.at_least) if is_claim else settings.alpha
-    low, high = (float(end[0]) for end in pair.looks.interval(tally, alpha))
+    low, high = pair.looks.interval(tally, alpha)
     verdict: Verdict | ClaimVerdict
     if is_claim:
         adjusted = min(1.0, p_value * settings.alpha / planned.alpha)
         verdict = claim_verdict(pair.stop, float(pair.looks.z[0]))
     else:
-        verdict = comparison_verdict(adjusted <= alpha, gap, (low, high), planned.smallest_effect)
+        effect = planned.smallest_effect
+        within = bool(effect and equivalent(tally, low, high, effect, alpha)[0])
+        verdict = comparison_verdict(adjusted <= alpha, gap, within)
 
     def reading(a: Floats, b: Floats) -> Estimate:
         return Estimate(**asdict(paired_test(a[: pair.items], b[: pair.items], settings.alpha)))
@@ -146,7 +149,7 @@ def _confirmed(
         items=pair.items,
         gap=gap,
         standard_error=error,
-        interval=(low, high),
+        interval=(float(low[0]), float(high[0])),
         confidence=1 - alpha,
         p_value=p_value,
         adjusted_p_value=adjusted,

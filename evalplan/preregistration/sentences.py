@@ -129,10 +129,16 @@ def _comparison_finding(result: ConfirmedComparison, planned: PlannedComparison)
         )
     excludes_zero = result.interval[0] * result.interval[1] > 0
     corrected = " once the number of comparisons is allowed for" if excludes_zero else ""
-    return (
-        f"On {result.benchmark}, no difference was detected{corrected}: {_figures(result)}. "
+    left_open = (
         "The data exclude gaps outside that interval, and any gap inside it remains possible."
     )
+    if effect and max(map(abs, result.interval)) < effect:
+        left_open = (
+            f"The models disagreed too rarely to trust that interval: {_points(effect)} of gap "
+            "could lie in items that were not drawn."
+        )
+    finding = f"no difference was detected{corrected}: {_figures(result)}"
+    return f"On {result.benchmark}, {finding}. {left_open}"
 
 
 def _claim_finding(result: ConfirmedComparison, planned: PlannedComparison) -> str:

@@ -181,7 +181,7 @@ def plan_comparison(pair: Pair, sizer: Sizer, greedy: PilotFigures, pool: int) -
 def _sequential(sizer: Sizer) -> SequentialDesign:
     assert sizer.effect
     bounds, squares = sizer.goal.bounds, sizer.pilot.sum_of_squares(sizer.samples)
-    basis = Reestimation(sizer.effect, sizer.pilot.items, np.array([squares]))
+    basis = Reestimation(np.array([sizer.effect]), sizer.pilot.items, np.array([squares]))
     looks = Looks(bounds, sizer.goal.margin, np.array([sizer.limit]), basis)
     expected = round(looks.wanted_items[0] * expected_course(bounds, bounds.drift)[0])
     return SequentialDesign(

@@ -3,29 +3,16 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from evalplan.analysis.arrays import Floats, Interval
 from evalplan.preregistration.looks import Stop
 
 Verdict = Literal["a_better", "b_better", "no_meaningful_difference", "inconclusive", "not_run"]
 ClaimVerdict = Literal["pass", "fail", "inconclusive", "not_run"]
 
 
-def within_effect(low: Floats | float, high: Floats | float, effect: float) -> NDArray[np.bool_]:
-    """Whether an interval excludes the smallest effect both ways."""
-    return np.logical_and(-effect < low, high < effect)
-
-
-def comparison_verdict(
-    significant: bool, gap: float, interval: Interval, effect: float | None
-) -> Verdict:
+def comparison_verdict(significant: bool, gap: float, equivalent: bool) -> Verdict:
     if significant:
         return "a_better" if gap > 0 else "b_better"
-    if effect and within_effect(*interval, effect):
-        return "no_meaningful_difference"
-    return "inconclusive"
+    return "no_meaningful_difference" if equivalent else "inconclusive"
 
 
 def claim_verdict(stop: Stop, z: float) -> ClaimVerdict:

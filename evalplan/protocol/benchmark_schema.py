@@ -63,7 +63,9 @@ class Benchmark(Section):
     reference_after: Text | None = None
     choices: Texts = Field(default_factory=list)
     labels: Texts = Field(default_factory=list)
-    first_index: Annotated[int, Field(ge=0, le=1)] | None = None
+    reference_is: Annotated[Literal["label", "text", "index-from-0", "index-from-1"], AnyCase] = (
+        "label"
+    )
     extra_columns: Texts = Field(default_factory=list)
 
     grader: GraderName | None = None
@@ -106,8 +108,11 @@ class Benchmark(Section):
     def _consistent_choices(self) -> Self:
         if self.constrain and "{label}" not in self.constrain:
             raise fault("must hold {label}, as in 'Answer: {label}'.", "constrain")
-        for key in ("constrain", "first_index"):
-            if getattr(self, key) is not None and not (self.choices or self.labels):
+        for key, used in (
+            ("constrain", self.constrain),
+            ("reference_is", self.reference_is != "label"),
+        ):
+            if used and not (self.choices or self.labels):
                 raise fault("needs `choices` or `labels` in the same benchmark.", key)
         if len(set(self.labels)) != len(self.labels):
             raise fault("holds a label twice. Remove one.", "labels")

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -80,13 +80,22 @@ def _json_list(path: Path, columns: Set[str]) -> Iterator[Row]:
         yield _json_row(value, f"{path.name}, entry {number}", columns)
 
 
+def arrow_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    import pyarrow
+
+    for batch in batches:
+        # As text, a single-precision 0.1 stays 0.1; as a Python float it gains ten wrong digits.
+        kinds = [f.with_type(pyarrow.string()) if f.type == "float32" else f for f in batch.schema]
+        yield from batch.cast(pyarrow.schema(kinds)).to_pylist()
+
+
 def _parquet(path: Path, columns: Set[str]) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(path).iter_batches()
-        for number, cells in enumerate((row for b in batches for row in b.to_pylist()), 1):
+        rows = arrow_rows(pyarrow.parquet.ParquetFile(path).iter_batches())
+        for number, cells in enumerate(rows, 1):
             yield keyed_row(f"{path.name}, row {number}", cells, columns)
     except pyarrow.ArrowException as error:
         raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None

@@ -64,7 +64,7 @@ def _item(benchmark: Benchmark, shown: Sequence[str], row: Row, number: int) -> 
     labels, options = _choices(benchmark, row)
     reference = _reference(benchmark, row)
     if labels:
-        reference = _label_of(reference, labels, options, benchmark.first_index)
+        reference = _label_of(reference, labels, options, benchmark.reference_is)
     return Item(
         id=item_id, row=number, columns=columns, reference=reference, labels=labels, options=options
     )
@@ -80,7 +80,15 @@ def _text(cell: Any) -> str:
 
 
 def _reference(benchmark: Benchmark, row: Row) -> str:
-    reference = _text(row.cells[column_key(benchmark.reference)])
+    cell = row.cells[column_key(benchmark.reference)]
+    if isinstance(cell, list | dict) and ":" not in (benchmark.grader or ""):
+        if not (isinstance(cell, list) and len(cell) == 1):
+            raise InputError(
+                f"`{benchmark.reference}` holds several values, and a built-in grader takes one. "
+                "Keep one, or name your own grader, which gets them as JSON."
+            )
+        cell = cell[0]
+    reference = _text(cell)
     if benchmark.reference_after:
         reference = reference.rpartition(benchmark.reference_after)[2].strip()
     if not reference:
@@ -128,20 +136,19 @@ def _parsed(cell: Any) -> Any:
         return None
 
 
-def _label_of(
-    reference: str, labels: list[str], options: list[str] | None, first_index: int | None
-) -> str:
-    """The right option's label, from its label, its number or its text."""
-    if first_index is not None:
-        by_number = {str(number): label for number, label in enumerate(labels, first_index)}
-        if reference not in by_number:
-            raise InputError(f"the reference `{reference}` is not one of {', '.join(by_number)}.")
-        return by_number[reference]
+def _label_of(reference: str, labels: list[str], options: list[str] | None, kind: str) -> str:
+    """The right option's label. The kind is never guessed, since a text may be `A` or `1`."""
+    spellings = {
+        "label": labels,
+        "text": options or [],
+        "index-from-0": [str(number) for number in range(len(labels))],
+        "index-from-1": [str(number + 1) for number in range(len(labels))],
+    }[kind]
     for same in (str, str.casefold):
-        if matches := [label for label in labels if same(label) == same(reference)]:
-            return matches[0]
-    could_be_position = reference in map(str, range(len(labels) + 1))
-    if options and options.count(reference) == 1 and not could_be_position:
-        return labels[options.index(reference)]
-    fix = "If references number the options, set `first_index` to 0 or 1."
-    raise InputError(f"the reference `{reference}` is not one of {', '.join(labels)}. {fix}")
+        matches = [at for at, spelling in enumerate(spellings) if same(spelling) == same(reference)]
+        if len(matches) == 1:
+            return labels[matches[0]]
+    raise InputError(
+        f"the reference `{reference[:60]}` is not exactly one of {', '.join(spellings)[:200]}. Set "
+        "`reference_is` to what references are: label, text, index-from-0 or index-from-1."
+    )

@@ -66,13 +66,22 @@ def _portable(written: str | None) -> str | None:
     # The digest says which content it was; the name is only a label.
     if written and (PurePosixPath(written).is_absolute() or PureWindowsPath(written).is_absolute()):
         return f"…/{PureWindowsPath(written).name}"
-    return written
+    return written.removeprefix("./") if written else written
 
 
 def changed_settings(lock: Lock, protocol: Protocol) -> list[str]:
     """Each frozen setting that `protocol` now gives another value."""
-    pairs = differences(lock.protocol, frozen_part(protocol))
-    return [f"{field}: frozen as {_shown(old)}, now {_shown(new)}" for field, old, new in pairs]
+    # Writing down what an automatic setting came to is no change.
+    settled: dict[str, Any] = {
+        f"benchmarks.{n}.grader": b.graders[0].name for n, b in lock.benchmarks.items()
+    }
+    for name, pin in lock.models.items():
+        settled |= {f"models.{name}.{key}": value for key, value in pin}
+    return [
+        f"{field}: frozen as {_shown(old)}, now {_shown(new)}"
+        for field, old, new in differences(lock.protocol, frozen_part(protocol))
+        if not (old is None and settled.get(field) == new)
+    ]
 
 
 def _shown(value: Any) -> str:

@@ -11,7 +11,7 @@ from evalplan.protocol.schema import Protocol
 
 CHOICES = "choices"
 # Narrower than str.format, so that \boxed{} and JSON examples need no escaping.
-_PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}|\{([^\W\d][\w .-]*)\}")
+_PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}|\{ ?([^\W\d][\w .-]*)\}")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,11 @@ def check_prompts(protocol: Protocol) -> None:
             if asked.prompt != benchmark.prompt:
                 where = f"The prompt of models.{model} for {name}"
             if not asked.placeholders:
-                raise InputError(f"{where} is the same for every item. Add a {{column}} to it.")
+                raise InputError(
+                    f"{where} is the same for every item. Add a {{column}}, in single braces."
+                )
+            if asked.placeholders == {CHOICES} and benchmark.choices and "{{" in asked.prompt:
+                raise InputError(f"{where} shows only the options. A column takes single braces.")
             if column_key(benchmark.reference) in asked.placeholders:
                 raise InputError(
                     f"{where} would show the model the reference. Remove "

@@ -9,7 +9,7 @@ from evalplan.errors import InputError
 from evalplan.protocol import arithmetic
 from evalplan.protocol.benchmark_schema import Benchmark
 from evalplan.protocol.hub import resolve_commit
-from evalplan.protocol.item_files import Row, file_rows, keyed_row
+from evalplan.protocol.item_files import Row, arrow_rows, file_rows, keyed_row
 from evalplan.records import Record, digest_file
 
 
@@ -58,5 +58,5 @@ def _hub_rows(field: str, benchmark: Benchmark, commit: str, columns: Set[str]) 
             f"{field}: {benchmark.dataset} could not be loaded at {commit}: {error} "
             "Check `config` and `split`, or give a local copy as `path`."
         ) from error
-    for number, cells in enumerate(rows):
+    for number, cells in enumerate(arrow_rows(rows.with_format("arrow").iter(1000))):
         yield keyed_row(f"{benchmark.dataset}, row {number}", cells, columns)

@@ -14,6 +14,10 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 20
 
 Location = tuple[str | int, ...]
+# In double quotes, the \b of \boxed is a backspace, and the \t of \text a tab.
+_LATEX_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[abefrv][a-z]|t(?:ext|imes|frac|heta)|neq\b)")
+# Not a comment that is set apart by two spaces or more.
+_HASHES = re.compile(r" ?##")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -40,7 +44,7 @@ class Document:
     """The values of a YAML file, and the line of each."""
 
     def __init__(self, text: str, filename: str) -> None:
-        self._filename = filename
+        self._text, self._filename = text, filename
         self._lines: dict[Location, int] = {}
         self._count = 0
         try:
@@ -75,9 +79,25 @@ class Document:
             return self._mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(inner, (*location, i)) for i, inner in enumerate(node.value)]
+        self._check_scalar(node, location)
         if node.tag == "tag:yaml.org,2002:null":
             return None
         return node.value if getattr(node, "style", None) else Unquoted(node.value)
+
+    def _check_scalar(self, node: yaml.Node, location: Location) -> None:
+        """Refuse text that YAML reads otherwise than it was surely meant."""
+        style, fix = getattr(node, "style", None), None
+        if style == '"' and _LATEX_ESCAPE.search(
+            self._text, node.start_mark.index, node.end_mark.index
+        ):
+            fix = "has a backslash that YAML reads as a control character. Use single quotes."
+        elif not style and _HASHES.match(self._text, node.end_mark.index):
+            fix = "is cut short at ##, where YAML starts a comment. Put the text in quotes."
+        elif style != '"' and "stop" in location[-2:] and "\\n" in node.value:
+            fix = "has a plain backslash and n. For a line break, use double quotes."
+        if fix:
+            field = ".".join(map(str, location))
+            raise InputError(f"{self._filename}, line {node.start_mark.line + 1}: {field} {fix}")
 
     def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
         merged: dict[str, Any] = {}

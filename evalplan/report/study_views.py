@@ -130,7 +130,7 @@ def _show_pilot_figures(console: Console, result: PlanResult) -> None:
 
 
 def _show_sizes(console: Console, result: PlanResult) -> None:
-    at_k = f"k = {result.samples}" if result.samples else "greedy"
+    at_k = f"k = {result.samples}" if result.samples else "this plan"
     headers = [
         "status",
         "power\nfor gap",

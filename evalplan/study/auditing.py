@@ -74,6 +74,10 @@ def _check_confirmation(
     if findings.failed("plan"):
         findings.skip("confirmation", "it cannot be checked against a plan that does not recompute")
         return
+    if not folder.results.exists() and folder.scores("confirmation").exists():
+        replay_confirmation(study, plan, plan_hash, findings, rerun)
+        findings.skip("results", "there is no results.json; run-confirmation writes it")
+        return
     if not folder.results.exists():
         workload = confirmation_workload(study, plan, plan_hash)
         with findings.catching("confirmation answers"):

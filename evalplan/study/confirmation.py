@@ -3,7 +3,6 @@
 from evalplan.errors import StageRefusedError
 from evalplan.preregistration.course import Course
 from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison
-from evalplan.preregistration.sentences import result_sentence
 from evalplan.records import Record, to_document
 from evalplan.runner.progress import Progress
 from evalplan.study.collecting import Collector
@@ -12,7 +11,7 @@ from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
 from evalplan.study.integrity import unchanged_protocol
-from evalplan.study.outcome import check_results, replay_confirmation
+from evalplan.study.outcome import check_results, outcome_sentences, replay_confirmation
 from evalplan.study.review import graders_to_rerun
 from evalplan.study.summaries import ModelSummary, stage_warnings
 from evalplan.study.workload import confirmation_workload
@@ -74,8 +73,10 @@ def run_confirmation(
         answers=sum(model.answers for model in results.models),
         claims=results.claims,
         comparisons=[
-            ComparisonResult(**dict(result), sentence=result_sentence(result, planned, plan))
-            for result, planned in zip(results.comparisons, plan.comparisons, strict=True)
+            ComparisonResult(**dict(result), sentence=sentence)
+            for result, sentence in zip(
+                results.comparisons, outcome_sentences(results, plan), strict=True
+            )
         ],
         models=results.models,
         warnings=stage_warnings(study.protocol, fresh),

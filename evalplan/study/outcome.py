@@ -11,6 +11,7 @@ from evalplan.preregistration.results import (
     claim_outcomes,
     confirm,
 )
+from evalplan.preregistration.sentences import result_sentence
 from evalplan.records import Record
 from evalplan.study.findings import Findings
 from evalplan.study.folder import StudyFolder
@@ -19,7 +20,7 @@ from evalplan.study.integrity import changed_figures, changed_files
 from evalplan.study.review import check_extent, review_stage
 from evalplan.study.scoring import Graders
 from evalplan.study.sheets import Sheet, Sheets
-from evalplan.study.summaries import ModelSummary, summarise
+from evalplan.study.summaries import ModelSummary, grading_caveat, summarise
 from evalplan.study.workload import confirmation_workload
 
 
@@ -56,6 +57,18 @@ def replay_confirmation(
         files=study.folder.digests(study.folder.stage_files("confirmation")),
     )
     return results, fresh
+
+
+def outcome_sentences(results: Results, plan: Plan) -> list[str]:
+    """One plain account of each comparison."""
+    sentences = []
+    for result, planned in zip(results.comparisons, plan.comparisons, strict=True):
+        sentence = result_sentence(result, planned, plan)
+        if result.verdict in ("no_meaningful_difference", "pass"):
+            compared = [m for m in results.models if (m.model, m.benchmark) in result.cells]
+            sentence = f"{sentence} {grading_caveat(compared)}".strip()
+        sentences.append(sentence)
+    return sentences
 
 
 def _others(sheet: Sheet) -> OtherScores:

@@ -7,6 +7,8 @@ from evalplan.protocol.schema import Protocol
 from evalplan.records import Record
 from evalplan.study.sheets import Sheet, Sheets
 
+HIGH_RATE = 0.25
+
 
 class ModelSummary(Record):
     """Rates are over the answers that are tested: the sampled ones, if there are any."""
@@ -52,7 +54,26 @@ def stage_warnings(protocol: Protocol, sheets: Sheets) -> list[str]:
     ]
     for benchmark in protocol.benchmarks:
         warnings += _spoiled_gaps(protocol, sheets, benchmark)
+        summaries = [_summary(sheet) for (_, name), sheet in sheets.items() if name == benchmark]
+        if caveat := grading_caveat(summaries):
+            warnings.append(f"On {benchmark}: {caveat}")
     return warnings
+
+
+def grading_caveat(compared: list[ModelSummary]) -> str:
+    """Why these models may look alike whatever their ability, if there is such a reason."""
+    fix = "Check the replies against the prompt, max_tokens and the grader."
+    if compared and all(each.accuracy == 0 for each in compared):
+        return f"Not one answer scored above zero, which hides any real gap. {fix}"
+    spoiled = [
+        f"{max(each.truncated_rate, each.unparsed_rate):.0%} of {each.model}'s"
+        for each in compared
+        if max(each.truncated_rate, each.unparsed_rate) >= HIGH_RATE
+    ]
+    if spoiled:
+        whose = " and ".join(spoiled)
+        return f"{whose} replies were truncated or unparsed, which can hide a gap. {fix}"
+    return ""
 
 
 def _spoiled_gaps(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:

@@ -81,7 +81,7 @@ def calibrate(
 def _goal(rule: Rule, effect: float | None, alpha: float | None, power: float | None) -> Goal:
     if rule not in get_args(Rule):
         raise InputError(f"--rule is {rule}, and must be one of {', '.join(get_args(Rule))}.")
-    check_range("--smallest-effect", effect, 1e-4, 1, " (0.03 is 3 points)")
+    check_range("--smallest-effect", effect, 1e-4, 0.99, " (0.03 is 3 points)")
     check_range("--alpha", alpha, 1e-9, 0.25, " (0.05 is 5%)")
     check_range("--power", power, 0.5, 0.9999, " (0.8 is 80%)")
     return Goal(rule, None if effect is None else float(effect), alpha or 0.05, power or 0.8)

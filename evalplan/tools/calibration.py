@@ -7,9 +7,9 @@ import numpy as np
 
 from evalplan.analysis.populations import Differences
 from evalplan.analysis.sample_size import power_constant
+from evalplan.preregistration.looks import equivalent
 from evalplan.preregistration.rehearsal import Rehearsal
 from evalplan.preregistration.sizing import Goal, two_sided
-from evalplan.preregistration.verdicts import within_effect
 from evalplan.records import Record
 
 
@@ -69,7 +69,7 @@ def pair_calibration(
     is_claim = goal.margin is not None
     wanted = 1.0 if is_claim or truth.gap >= 0 else -1.0
     constant = power_constant(two_sided(goal.alpha, goal.margin), goal.power)
-    equivalent = (null.direction == 0) & within_effect(null.low, null.high, effect)
+    within = (null.direction == 0) & equivalent(null.tally, null.low, null.high, effect, null.alpha)
     can_be_equivalent = not is_claim and goal.effect is not None
     return PairCalibration(
         benchmark=names[0],
@@ -80,7 +80,7 @@ def pair_calibration(
         promised_power=goal.power,
         power=_mean(real.direction == wanted),
         false_positive_rate=_mean(null.direction > 0 if is_claim else null.direction != 0),
-        no_meaningful_difference_rate=_mean(equivalent) if can_be_equivalent else None,
+        no_meaningful_difference_rate=_mean(within) if can_be_equivalent else None,
         coverage=_mean((real.low <= truth.gap) & (truth.gap <= real.high)),
         mean_items=_mean(real.items),
         ideal_items=constant * truth.variance / effect**2,
@@ -101,7 +101,7 @@ def overall(
     warnings: Sequence[str],
 ) -> CalibrationResult:
     powers, ideal = [pair.power for pair in pairs], sum(pair.ideal_items for pair in pairs)
-    equivalent = [r for pair in pairs if (r := pair.no_meaningful_difference_rate) is not None]
+    rates = [r for pair in pairs if (r := pair.no_meaningful_difference_rate) is not None]
     return CalibrationResult(
         source=source,
         rule=rule,
@@ -109,7 +109,7 @@ def overall(
         median_power=float(np.median(powers)),
         fifth_percentile_power=float(np.quantile(powers, 0.05)),
         false_positive_rate=fmean(pair.false_positive_rate for pair in pairs),
-        no_meaningful_difference_rate=fmean(equivalent) if equivalent else None,
+        no_meaningful_difference_rate=fmean(rates) if rates else None,
         coverage=fmean(pair.coverage for pair in pairs),
         cost_ratio=sum(pair.mean_items for pair in pairs) / ideal if ideal else None,
         pairs=pairs,

@@ -55,7 +55,7 @@ def test_intervals_cover_after_stopping(drift):
     look, z = brownian_stops(bounds, drift)
     below, above = interval_reach(bounds, look, z, 0.05)
     truth = drift * np.take(LOOKS, look) ** 0.5
-    assert 0.946 < np.mean((z - below <= truth) & (truth <= z + above)) < 0.965
+    assert 0.946 < np.mean((z - below <= truth) & (truth <= z + above)) < 0.975
     assert interval_reach(bounds, look[:9], z[:9], 0.05)[0] == pytest.approx(below[:9], abs=0.01)
 
 

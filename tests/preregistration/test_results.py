@@ -104,3 +104,9 @@ def test_a_claim_of_losing_at_most_one_point(only_a, only_b, items, verdict):
     assert (result.p_value <= 0.05) == (result.interval[0] > -0.01) == (verdict == "pass")
     assert (result.interval[1] < -0.01) == (verdict == "fail")
     assert f"the claim {'is ' * (verdict == 'inconclusive')}{verdict}" in sentence
+
+
+def test_one_disagreement_does_not_prove_equivalence():
+    result, sentence = outcome([1.0] * 164, [0.8] + [1.0] * 163, effect=0.01)
+    assert (result.verdict, result.interval[1] < 0.01) == ("inconclusive", True)
+    assert "disagreed too rarely" in sentence

@@ -70,6 +70,7 @@ def test_parquet(tmp_path):
         ("a.csv", "question,answer\nCafé,1".encode("cp1252"), "Save it as UTF-8"),
         ("a.jsonl", '{"question": "q", "answer": 1}\n{"question": ', "line 2 is not valid JSON"),
         ("a.jsonl", '{"question": "q", "answer": NaN}', "is empty"),
+        ("a.jsonl", '{"question": "q", "answer": ["a", "b"]}', "holds several values"),
         ("a.jsonl", "[1]", "must be an object"),
         ("a.parquet", "not parquet", "cannot be read as Parquet"),
         ("a.xlsx", "", "must be in a .jsonl"),
@@ -85,9 +86,12 @@ def test_bad_files_name_the_row_and_the_cause(tmp_path, name, content, message):
     [
         ({"c": {"text": ["x", "y"], "label": ["A", "B"]}, "answer": "B"}, {"choices": "c"}),
         ({"c": {"A": "x", "B": "y"}, "answer": "b"}, {"choices": "c"}),
-        ({"c": ["x", "y"], "answer": 1}, {"choices": "c", "first_index": 0}),
-        ({"c": '["x", "y"]', "answer": 2}, {"choices": "c", "first_index": 1}),
-        ({"p": "x", "q": "y", "r": "", "answer": "y"}, {"choices": ["p", "q", "r"]}),
+        ({"c": ["x", "y"], "answer": 1}, {"choices": "c", "reference_is": "index-from-0"}),
+        ({"c": '["x", "y"]', "answer": 2}, {"choices": "c", "reference_is": "index-from-1"}),
+        (
+            {"p": "x", "q": "y", "r": "", "answer": "y"},
+            {"choices": ["p", "q", "r"], "reference_is": "text"},
+        ),
     ],
 )
 def test_shapes_of_multiple_choice(tmp_path, row, fields):
@@ -97,7 +101,7 @@ def test_shapes_of_multiple_choice(tmp_path, row, fields):
 
 def test_a_numbered_reference_is_never_guessed(tmp_path):
     row = {"question": "?", "c": ["1", "2", "3"], "answer": 1}
-    with pytest.raises(InputError, match="set `first_index`"):
+    with pytest.raises(InputError, match="Set `reference_is`"):
         load(tmp_path / "a.jsonl", lines(row), choices="c")
 
 
@@ -125,3 +129,17 @@ def test_generated_problems_are_distinct_and_right():
         a, b = map(int, re.findall(r"\d+", question))
         expected = a * b if "each" in question else a - b if "left" in question else a + b
         assert int(problem["answer"]) == expected > 0
+
+
+def test_an_options_text_that_looks_like_a_label(tmp_path):
+    row = {"question": "?", "c": ["O", "B", "A", "AB"], "answer": "A"}
+    (item,) = load(tmp_path / "a.jsonl", lines(row), choices="c", reference_is="text")
+    assert item.reference == "C"
+
+
+def test_single_precision_references_keep_their_digits(tmp_path):
+    answers = pyarrow.array([0.1], pyarrow.float32())
+    pyarrow.parquet.write_table(
+        pyarrow.table({"question": ["q"], "answer": answers}), tmp_path / "a.parquet"
+    )
+    assert load(tmp_path / "a.parquet")[0].reference == "0.1"

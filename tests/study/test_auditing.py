@@ -115,6 +115,12 @@ def test_any_damaged_file_fails_the_audit_without_a_crash(study, damage):
         path.write_bytes(content)
 
 
+def test_removing_the_results_does_not_hide_a_changed_reply(study):
+    (study / "results.json").unlink()
+    line(FRESH, 3, text="It is 0.")(study)
+    assert f"{FRESH}, line 3" in faults(evalplan.audit(study))
+
+
 def test_nothing_to_audit_before_the_plan(lab):
     with pytest.raises(StageRefusedError, match="commit-plan"):
         evalplan.audit(lab.piloted())

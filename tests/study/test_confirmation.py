@@ -103,3 +103,10 @@ def test_refused_before_a_model_loads_when_anything_bound_has_changed(lab, named
     with pytest.raises(StageRefusedError, match=named):
         evalplan.run_confirmation(study)
     assert len(lab.loads) == 2
+
+
+def test_a_grader_that_reads_nothing_is_not_passed_off_as_equivalence(lab):
+    study = lab.planned(benchmarks={"sums": {"path": "sums.jsonl", "grader": "strict"}})
+    result = evalplan.run_confirmation(study)
+    assert "hides any real gap" in evalplan.run_pilot(study).warnings[0]
+    assert "hides any real gap" in result.warnings[0]

@@ -58,6 +58,7 @@ def test_a_finished_pilot_loads_nothing_and_rewrites_nothing(lab):
 def test_comments_and_speed_may_change(lab):
     study = lab.piloted()
     retype(study, "models:", "# a note\nengine_args: {tensor_parallel_size: 2}\nmodels:")
+    retype(study, "path: sums.jsonl", "path: ./sums.jsonl\n    grader: numeric")
     evalplan.commit_plan(study)
     evalplan.run_confirmation(study)
     assert lab.loads[-1].engine_args == {"tensor_parallel_size": 2}
@@ -144,7 +145,7 @@ def test_warnings(lab):
     result = evalplan.run_pilot(lab.study(models))
     cut = result.models[1]
     assert cut.truncated_rate == cut.unparsed_rate == pytest.approx(1 - cut.accuracy)
-    same, spoiled = result.warnings
+    same, spoiled, _ = result.warnings
     assert "Every sampled answer of stuck" in same
     assert "cut's replies were truncated" in spoiled
     assert not evalplan.run_pilot(lab.study(folder="clean")).warnings
