@@ -3,14 +3,22 @@
 import re
 from collections.abc import Sequence
 from reprlib import repr as shortened
+from string import ascii_uppercase
 
 from evalplan.errors import InputError
-from evalplan.protocol.graders.cues import ANY_CUE, RETRACTION, Cue, cues_from_last
+from evalplan.protocol.graders.cues import ANY_CUE, Cue, cues_from_last, rival_before
 from evalplan.protocol.graders.markup import BOX_CLOSE
 from evalplan.protocol.graders.mentions import LabelFinder, Mention, finder_for, plain
 from evalplan.protocol.graders.reply import own_turn, without_thinking
 from evalplan.protocol.graders.result import UNPARSED, Grade
+from evalplan.protocol.graders.retractions import (
+    SECOND_THOUGHT,
+    after_last_retraction,
+    is_reopened,
+    without_struck_out,
+)
 from evalplan.protocol.graders.unannounced import (
+    concluded_labels,
     endorsed,
     hedged_mentions,
     is_rejected,
@@ -18,7 +26,8 @@ from evalplan.protocol.graders.unannounced import (
     unannounced_label,
 )
 
-_DEFAULT_LABELS = (tuple("ABCDE"), tuple("12345"))
+_LETTERS = tuple(ascii_uppercase)
+_NUMBERS = tuple(str(number) for number in range(1, 11))
 _LEAD_IN = re.compile(
     r"(?:[\s:\"'(\[<#*•>=—]|[-–](?!\d)|\.\.\.|"
     r"(?:the )?(?:option|choice|letter|number|label|answer)\b"
@@ -54,7 +63,7 @@ def reference_label(reference: str, labels: Sequence[str] | None) -> str:
 
 def read_label(reply: str, finder: LabelFinder) -> str | None:
     """The last label that the reply announces, or else the one that it settles on."""
-    text = plain(without_thinking(reply))
+    text = plain(without_struck_out(without_thinking(reply)))
     if label := finder.whole(text):
         return label
     text = "\n" + own_turn(text, ANY_CUE, finder.pattern)
@@ -66,9 +75,33 @@ def read_label(reply: str, finder: LabelFinder) -> str | None:
                 return None
         elif cue.kind != "hashes" or _fills_its_line(text, cue, mention):
             return _unless_withdrawn(text, cue, mention, finder)
-    retractions = list(RETRACTION.finditer(text)) if finder.whole("no") is None else []
-    corrected = retractions and unannounced_label("\n" + text[retractions[-1].end() :], finder)
-    return corrected or unannounced_label(text, finder)
+    corrected = _correction(text, 0, finder)
+    if corrected is not None and (label := unannounced_label(corrected, finder)):
+        return label
+    label = unannounced_label(text, finder)
+    if corrected is not None and _is_only_before(label, corrected, finder):
+        return None
+    return _after_second_thoughts(label, text, 0, finder)
+
+
+def _correction(text: str, start: int, finder: LabelFinder) -> str | None:
+    """What follows the last retraction. Where "no" is a label, it retracts nothing."""
+    corrected = after_last_retraction(text, start) if finder.whole("no") is None else None
+    return None if corrected is None else "\n" + corrected
+
+
+def _is_only_before(label: str | None, corrected: str, finder: LabelFinder) -> bool:
+    return all(mention.label != label for mention in finder.all_in(corrected))
+
+
+def _after_second_thoughts(
+    label: str | None, text: str, start: int, finder: LabelFinder
+) -> str | None:
+    doubt = SECOND_THOUGHT.search(text, start)
+    concluded = concluded_labels(text[doubt.start() :], finder) if doubt and label else set()
+    if not concluded:
+        return label
+    return concluded.pop() if len(concluded) == 1 else None
 
 
 def _after_lead_in(text: str, cue: Cue, finder: LabelFinder) -> int:
@@ -92,12 +125,21 @@ def _unless_withdrawn(text: str, cue: Cue, mention: Mention, finder: LabelFinder
         later = [other for other in mentions if other.start >= mention.start]
         if cue.kind != "box" and _opens_a_list(text, cue, later):
             return unannounced_label("\n" + text[cue.start :].lstrip(), finder)
-    retraction = RETRACTION.search(text, mention.end) if finder.whole("no") is None else None
-    if retraction:
-        return unannounced_label("\n" + text[retraction.end() :], finder)
+    if (corrected := _correction(text, mention.end, finder)) is not None:
+        return unannounced_label(corrected, finder)
     if cue.kind == "pick" and endorsed(text, mentions):
         return unannounced_label(text, finder)
-    return mention.label
+    if _contradicts_rival(text, cue, mention, finder):
+        return None
+    return _after_second_thoughts(mention.label, text, mention.end, finder)
+
+
+def _contradicts_rival(text: str, cue: Cue, mention: Mention, finder: LabelFinder) -> bool:
+    rival = rival_before(text, cue)
+    earlier = finder.at(text, _after_lead_in(text, rival, finder)) if rival else None
+    if earlier is None or earlier.label == mention.label:
+        return False
+    return not is_reopened(text, earlier.end, cue.at)
 
 
 def _opens_a_list(text: str, cue: Cue, mentions: list[Mention]) -> bool:
@@ -109,9 +151,16 @@ def _opens_a_list(text: str, cue: Cue, mentions: list[Mention]) -> bool:
     return on_its_own_line or (len(listed) > 2 and not is_rejected(text, mentions[1]))
 
 
+def _default_labels(reference: str) -> tuple[str, ...]:
+    if reference.isdigit():
+        return _NUMBERS
+    # Letters past J are more often units and variables than labels.
+    return _LETTERS if reference in _LETTERS[10:] else _LETTERS[:10]
+
+
 def _labels_for(reference: str, labels: Sequence[str] | None) -> tuple[str, ...]:
     if labels is None:
-        return _DEFAULT_LABELS[reference.strip().isdigit()]
+        return _default_labels(reference.strip().upper())
     if (
         isinstance(labels, str)
         or len(labels) == 0

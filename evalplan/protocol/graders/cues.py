@@ -1,4 +1,4 @@
-"""The places where a reply says "this is my answer", and the words that take one back."""
+"""The places where a reply says "this is my answer"."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evalplan.protocol.graders.markup import BOX_CLOSE, BOX_OPEN
+from evalplan.protocol.graders.stance import DISOWNS_CUE
 
 _ADVERB = r"(?:,? (?:therefore|thus|then|here|now|actually|clearly|still|indeed|probably),?)?"
 _VERB = r"(?:is|are|(?:would|should|must|will|has to|seems to|appears to) be|becomes|remains)\b"
@@ -31,30 +32,20 @@ _CUE_START = re.compile(
 # "The option is" announces nothing; "the correct option is" does.
 _DECISIVE = re.compile(r"\b(?:final|correct|corrected|right|best|my|appropriate|likely)[ _]\Z")
 _FINAL = re.compile(r"\bfinal[ _](?:\w+ )?\Z")
-_NOT_ITS_OWN = re.compile(
-    r"(?:\b(?:wrong|incorrect|tempting|naive|mistaken|common|previous|another|other|no|their"
-    r"|his|her|intermediate|partial|(?:each|every|per|next|second)(?:[ -]\w+)?) "
-    r"|(?:\A|[.\n] ?)(?:if|had|suppose|unless|otherwise)\b[^.\n]*"
-    r"(?P<supposed>)|\b(?:(?:some|many|you|one|people) (?:might|may|would|could)|not|don't) "
-    r"(?:think|say|assume|guess|believe)(?: that)? the |\b(?:whether|if) the (?:\w+ )?)\Z"
+_SUPPOSED = re.compile(
+    r"(?:\A|[.\n] ?|(?P<aside>\())(?:(?:but|however),? )?"
+    r"(?:if|had|suppose|unless|otherwise|without)\b(?:[^.\n()]|\.\d|\([^()\n]*\))*\Z"
 )
+# "This answer is 5 less than the maximum" describes the answer and does not give it.
+_COMPARED = re.compile(r" [\d.,]+%?(?: \w+)? (?:more|less|fewer|\w+er|times) (?:than|the|as)\b")
+_OWN_STEP = re.compile(r"\bif (?:we|i) ")
+_KNOWN = ("this ", "that ", "our ")
 
 _DOUBT = r"(?:maybe|perhaps|possibly|probably|alternatively)"
 OR_ELSE = (
     rf"[.,;]?\s?\(?(?:(?:or|and/or|vs\.?)(?: else| even|,? {_DOUBT})?|(?:but |though )?{_DOUBT}"
     r"|(?:but|though|although|or) it (?:could|might|may)(?: also)? be),?"
     r"(?: it's| it is| it could be| also)? "
-)
-RETRACTION = re.compile(
-    r"(?:[.!\n,;—] ?|wait |\?(?:(?<=\d\?)|(?<=\b[a-j]\?)) )"
-    r"(?:(?<!\b[a-j]\. )no[,.!] ?|no wait|oops|correction\b|scratch that"
-    r"|i meant?\b|i (?:forgot|missed|misread|miscounted|was wrong|made an? (?:mistake|error))"
-    r"(?![^.\n]{0,60}\b(?:earlier|previous|before|above))"
-    r"|(?:but )?(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right|not correct)"
-    r"|(?:actually|wait),? (?=\(?(?:-?[\d.,]{1,20}|[a-j])\)?(?:[.!\n]|\Z))"
-    r"|wait,? (?:that|this) (?:double|counts|ignores|misses|forgets|leaves|can't|cannot|does ?n)"
-    r"|on (?:reflection|second thoughts?)|actually,? (?:no\b|it's|it is|it should|the total))",
-    re.IGNORECASE,
 )
 ANY_CUE = re.compile(rf"{BOX_OPEN}|####|\banswer", re.IGNORECASE)
 
@@ -67,13 +58,40 @@ class Cue:
 
     kind: Kind
     is_final: bool
+    condition: str
     at: int
     start: int
     end: int
 
 
 def cues_from_last(text: str) -> Iterator[Cue]:
-    """The cues of a plain text, last first, since a later answer replaces an earlier one."""
+    """The cues of a plain text, last first, since a later answer replaces an earlier one.
+
+    An answer given on a condition ("if you forget the tax, ...") replaces no plain one.
+    """
+    conditional = []
+    for cue in _all_from_last(text):
+        if cue.condition and not _OWN_STEP.search(cue.condition):
+            conditional.append(cue)
+        else:
+            yield cue
+    yield from conditional
+
+
+def rival_before(text: str, cue: Cue) -> Cue | None:
+    """The last earlier cue that this one is too weak to overrule, so that the two must agree.
+
+    Plain prose does not overrule a box. "If we ..." may be a next step or an aside.
+    """
+    if cue.is_final or not (cue.condition or text.find(BOX_OPEN, 0, cue.at) >= 0):
+        return None
+    if _DECISIVE.search(text[max(0, cue.at - 20) : cue.at].lower()):
+        return None
+    earlier = _all_from_last(text[: cue.at])
+    return next((other for other in earlier if cue.condition or other.kind == "box"), None)
+
+
+def _all_from_last(text: str) -> Iterator[Cue]:
     lower = text.lower()
     end = len(text)
     for at in reversed([hint.start() for hint in _CUE_START.finditer(lower)]):
@@ -84,7 +102,8 @@ def cues_from_last(text: str) -> Iterator[Cue]:
         kind = _kind(cue, before)
         if kind is not None:
             is_final = kind in ("box", "hashes") or bool(_FINAL.search(before))
-            yield Cue(kind, is_final, at, cue.end(), end)
+            supposed = None if is_final else _SUPPOSED.search(before)
+            yield Cue(kind, is_final, supposed[0] if supposed else "", at, cue.end(), end)
             end = at
 
 
@@ -108,8 +127,12 @@ def _kind(cue: "re.Match[str]", before: str) -> Kind | None:
     is_verb = cue["unseparated"] is not None and not before.endswith("\n")  # "she can answer 5"
     if (noun in ("result", "solution") or is_verb) and not _FINAL.search(before):
         return None
-    disowned = _NOT_ITS_OWN.search(before)
-    if disowned and (disowned["supposed"] is None or "would" in cue[0] or cue["pick"]):
+    if DISOWNS_CUE.search(before, max(0, len(before) - 60)):
+        return None
+    supposed = _SUPPOSED.search(before)
+    if supposed and (supposed["aside"] or "would" in cue[0] or cue["pick"]):
+        return None
+    if cue["verb"] and _COMPARED.match(cue.string, cue.end()) and before.endswith(_KNOWN):
         return None
     if cue["pick"] or names_an_option:
         return "pick"

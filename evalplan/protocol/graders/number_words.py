@@ -27,6 +27,13 @@ _SPELLED = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _AFTER_OR = re.compile(f"(?<=\\d or ){_SPELLED.pattern}", _SPELLED.flags)
+_SECOND_SENTENCE = re.compile(r"[.!?:]\s|\n")
+# Words that change the number ("two dozen"), or that count something else ("the two sums").
+_NOT_THE_COUNT = re.compile(
+    rf"\b(?:dozen|half|twice|minus|a (?:hundred|thousand|million)|steps|ways|numbers"
+    rf"|(?:the|these|those|his|her|their|all|for|in|of) {_BELOW_HUNDRED})\b",
+    re.IGNORECASE,
+)
 
 
 def with_leading_digits(text: str) -> str:
@@ -38,6 +45,19 @@ def with_leading_digits(text: str) -> str:
         return text
     line, newline, rest = text.partition("\n")
     return _SPELLED.sub(_digits, line) + newline + rest
+
+
+def lone_number_in_digits(text: str) -> str:
+    """A reply without digits, with its number in digits if it is one sentence and has just one."""
+    text = text.strip()
+    if len((digits := with_leading_digits(text)).split()) <= 2:
+        return digits
+    if _SECOND_SENTENCE.search(text):
+        return ""
+    spelled = list(_SPELLED.finditer(text))
+    if len(spelled) != 1 or spelled[0][0].lower() == "one" or _NOT_THE_COUNT.search(text):
+        return ""
+    return _SPELLED.sub(_digits, text)
 
 
 def _digits(spelled: "re.Match[str]") -> str:

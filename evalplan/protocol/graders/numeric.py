@@ -8,19 +8,27 @@ from itertools import pairwise
 from evalplan.protocol.graders.cues import (
     ANY_CUE,
     OR_ELSE,
-    RETRACTION,
     Cue,
     box_content,
     cues_from_last,
+    rival_before,
 )
+from evalplan.protocol.graders.focus import CONCLUSION
 from evalplan.protocol.graders.markup import BOLD, BOX_CLOSE, BOX_OPEN, plain_text
-from evalplan.protocol.graders.number_words import with_leading_digits
+from evalplan.protocol.graders.number_words import lone_number_in_digits, with_leading_digits
 from evalplan.protocol.graders.numerals import written
-from evalplan.protocol.graders.prose import SENTENCE_END, concluding_number
+from evalplan.protocol.graders.prose import SENTENCE_END, closing_number, concluding_number
 from evalplan.protocol.graders.references import reference_number
 from evalplan.protocol.graders.reply import own_turn, without_thinking
 from evalplan.protocol.graders.result import UNPARSED, Grade
+from evalplan.protocol.graders.retractions import (
+    after_last_retraction,
+    is_reopened,
+    without_struck_out,
+)
+from evalplan.protocol.graders.sequel import after_second_thoughts, contradicts, opening_answer
 from evalplan.protocol.graders.terms import are_rivals, terms_in
+from evalplan.protocol.graders.unfinished import is_cut_off
 
 _DIGIT = re.compile(r"\d")
 _LIST_MARKER = re.compile(rf"\n[ #]{{0,8}}{BOLD}?(\d{{1,2}})[.)] (?=\S)")
@@ -46,6 +54,7 @@ _SECOND_BOX = re.compile(
 )
 _ALTERNATIVE_FOLLOWS = re.compile(rf"(?: \w+)?{OR_ELSE}-?[\d.]", re.IGNORECASE)
 _STATED_LAST = re.compile(r"\d[^\d\n.]{0,20} is (?:the|my|our) (?:final |correct )?answer\b")
+_APPROXIMATELY = re.compile(r" ?(?:about|approx|around|roughly|≈)")
 _ANSWER_BEFORE_OR = re.compile(rf"\d{OR_ELSE}(?:the )?\Z", re.IGNORECASE)
 
 
@@ -65,16 +74,41 @@ def grade_numeric(text: str, reference: str) -> Grade:
 
 def read_number(reply: str) -> Fraction | None:
     """The last answer that the reply announces, or else the number that it concludes with."""
-    text = _without_list_markers(own_turn(plain_text(without_thinking(reply)), ANY_CUE, _DIGIT))
+    text = plain_text(without_struck_out(without_thinking(reply)))
+    text = _without_list_markers(own_turn(text, ANY_CUE, _DIGIT))
     for cue in cues_from_last(text):
-        stated = _in_box(text, cue) if cue.kind == "box" else _after_cue(text, cue)
-        if stated is None:
-            continue
-        retraction = RETRACTION.search(text, cue.start)
-        return concluding_number(text[retraction.end() :]) if retraction else stated.value
+        if (stated := _stated_by(text, cue)) is not None:
+            value = _against_rival(text, cue, stated.value)
+            return after_second_thoughts(value, text, cue.start)
+    return _unannounced_number(text)
+
+
+def _unannounced_number(text: str) -> Fraction | None:
     if "answer" in text and (named := _STATED_LAST.search(text)):
-        text = text[: named.end()]
-    return concluding_number(text if _DIGIT.search(text) else _spelled_alone(text))
+        return after_second_thoughts(concluding_number(text[: named.end()]), text, named.end())
+    if opening := opening_answer(text):
+        value, end = opening
+        standing = after_second_thoughts(value, text, end)
+        return None if standing == value and contradicts(text[end:], value) else standing
+    if not _DIGIT.search(text):
+        return closing_number(lone_number_in_digits(text))
+    corrected = after_last_retraction(text)
+    return closing_number(text if corrected is None else corrected)
+
+
+def _stated_by(text: str, cue: Cue) -> _Stated | None:
+    return _in_box(text, cue) if cue.kind == "box" else _after_cue(text, cue)
+
+
+def _against_rival(text: str, cue: Cue, value: Fraction | None) -> Fraction | None:
+    """Two answers that differ leave none, unless the first was taken back or is only rounded."""
+    rival = rival_before(text, cue)
+    earlier = _stated_by(text, rival) if rival else None
+    if rival is None or earlier is None or earlier.value in (None, value):
+        return value
+    if is_reopened(text, rival.start, cue.at):
+        return value
+    return earlier.value if _APPROXIMATELY.match(text, cue.start) else None
 
 
 def _in_box(text: str, cue: Cue) -> _Stated | None:
@@ -115,8 +149,9 @@ def _after_cue(text: str, cue: Cue) -> _Stated | None:
         return _Stated(None)
     sentence = SENTENCE_END.split(passage, maxsplit=1)[0]
     is_heading = cue.kind == "heading"
+    conclusion = closing_number if cue.end == len(text) else concluding_number
     if is_heading and not cue.is_final and _is_working(sentence, passage[len(sentence) :]):
-        return _Stated(concluding_number(passage))
+        return _Stated(conclusion(passage))
     stated = _opening_number(passage, is_heading)
     if stated is not None or not _DIGIT.search(passage):
         return stated
@@ -124,13 +159,20 @@ def _after_cue(text: str, cue: Cue) -> _Stated | None:
         return _Stated(concluding_number(sentence))
     if is_heading:
         answer = passage.partition("\nExplanation")[0]
-        return _Stated(concluding_number(answer if _DIGIT.search(answer) else passage))
+        return _Stated(conclusion(answer if _DIGIT.search(answer) else passage))
     return _Stated(concluding_number(sentence)) if sentence.startswith("that ") else None
 
 
 def _is_working(sentence: str, rest: str) -> bool:
     """Whether "Answer:" heads a solution, of which this sentence is only the first step."""
-    return bool(_STEP.search(sentence)) and "=" in rest and not _EXPLANATION.match(rest.lstrip())
+    if not _DIGIT.search(rest) or _EXPLANATION.match(rest.lstrip()):
+        return False
+    if _STEP.search(sentence) and ("=" in rest or is_cut_off(rest)):
+        return True
+    if "=" in sentence and CONCLUSION.search(rest):
+        return True
+    terms = terms_in(sentence) if CONCLUSION.search(rest) else []
+    return len(terms) > 1 and concluding_number(sentence) not in (terms[0].value, None)
 
 
 def _opening_number(passage: str, is_heading: bool) -> _Stated | None:
@@ -151,12 +193,6 @@ def _without_lead_in(passage: str) -> str:
     passage = passage.lstrip(" ")
     lead_in = _LEAD_IN.match(passage)
     return with_leading_digits(passage[lead_in.end() if lead_in else 0 :].lstrip())
-
-
-def _spelled_alone(text: str) -> str:
-    """A reply of a few words may be a number in words. In a longer one, "one" is a pronoun."""
-    digits = with_leading_digits(text.strip())
-    return digits if len(digits.split()) <= 2 else ""
 
 
 def _without_list_markers(text: str) -> str:

@@ -24,8 +24,8 @@ def grade(
             `f(text, reference)` that returns a bool, a number in [0, 1] or a `Grade`.
         text: The model's reply.
         reference: The right answer. A number is passed to the grader as its text.
-        labels: The options' labels, for "choice". The default is A to E, or 1 to 5 if the
-            reference is a digit.
+        labels: The options' labels, for "choice". The default is A to J, A to Z if the
+            reference is a later letter, or 1 to 10 if it is a number.
 
     Returns:
         A `Grade`: the `score`, whether an answer was `parsed`, and the `answer` that was read.

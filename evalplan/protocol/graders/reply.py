@@ -12,6 +12,9 @@ _TAG = re.compile(
     re.IGNORECASE,
 )
 _TAG_START = re.compile(r"[<\[◁]")
+# gpt-oss's channel names, run into the text by a server that strips special tokens.
+_BARE_ANALYSIS = re.compile(r"\s*(?:assistant)?analysis[A-Z\d]")
+_BARE_FINAL = "assistantfinal"
 
 _SPEAKER = r"(?:Question|Problem|Exercise|Q|User|Human|Instruction)"
 _NEW_QUESTION = re.compile(
@@ -20,6 +23,9 @@ _NEW_QUESTION = re.compile(
     rf"(?i:(?:(?:next|new|another|follow-up|practice) )?{_SPEAKER}"
     rf"(?: ?#?\d{{1,3}} ?[:.)\n]| ?[:\n])|\[{_SPEAKER}\]|\[INST\])"
     rf"|[.!\d] ?{_SPEAKER}(?: ?\d{{1,3}})?:"
+    r"|[.!\n] ?(?i:(?:now,? )?(?:here(?:'s| is)|(?:let's )?(?:try|do|solve)|how about)"
+    r" (?:another|a similar|a new|the next)(?: \w+)? (?:problem|question|exercise)"
+    r"(?: for you)?(?: to try)?[:.!?])"
     r"|<(?:\|(?:im_end|im_start|endoftext|eot_id|end|user)\||/s|end_of_turn)>"
 )
 _NEW_QUESTION_HINT = re.compile(r"q[ \d:\n]|question|problem|exercise|user|human|inst|<")
@@ -27,6 +33,9 @@ _UNLABELLED_QUESTION = re.compile(
     r"(?:#### ?|nswer is |nswer: )-?[\d.,]{1,40}(?=\n\s{0,8}"
     r"(?:(?:Input|Example)(?: \d)?:|(?!Wait|But|Hmm|Let|Is |Or )"
     r"(?=[^\n\d]{0,200}\d)[^\n?]{0,600}\?\n))"
+    # A label, and then a question with options of its own.
+    r"|(?:(?:\A|\n)\(?[A-J][.)]?|nswer(?: is|:) \(?[A-J]\b[^\n]{0,80})"
+    r"(?=\n\s{0,8}(?!Wait|But|Hmm|Let|Is |Or )[^\n?]{1,600}\?\n\s{0,8}\(?A[.)] )"
 )
 _QUESTION = re.compile(r"\s*[^\n?]*\?")
 _PREAMBLE = re.compile(
@@ -38,6 +47,10 @@ _PREAMBLE = re.compile(
 
 def without_thinking(text: str) -> str:
     """Drop thinking blocks, including one that the prompt opened or that never closes."""
+    if _BARE_FINAL in text:
+        text = text.rpartition(_BARE_FINAL)[2]
+    elif _BARE_ANALYSIS.match(text):
+        return ""
     if not _TAG_START.search(text):
         return text
     kept: list[str] = []
@@ -58,7 +71,8 @@ def own_turn(text: str, states_answer: "re.Pattern[str]", may_answer: "re.Patter
     A "Question:" that comes before any answer only repeats the question that was asked.
     `states_answer` finds an answer beyond doubt, `may_answer` anything that could be one.
     """
-    if answered := _UNLABELLED_QUESTION.search(text):
+    may_run_on = "?" in text or "Input" in text or "Example" in text
+    if may_run_on and (answered := _UNLABELLED_QUESTION.search(text)):
         text = text[: answered.end()]
     if not _NEW_QUESTION_HINT.search(text.lower()):
         return text

@@ -28,6 +28,7 @@ _SYMBOL_AFTER = re.compile(
     r"|/[πa-z]\b(?<![hsmlg])| ?[+×÷] ?[a-zπ√(]"
     r"|![/*]| ?[-*] ?[xyzn]\b|(?: \*| ?[-+×÷/=]) ?\Z"
 )
+_OPEN_ENDED = re.compile(r"%? or (?:more|less|fewer|higher|lower)\b|%?,? depending on\b")
 _MINUS_BEFORE = re.compile(
     r"(?:(?:\A|\b(?:is|be|to|at|of|gets?|gives|was|reaches) |[:=] ?)minus |= ?- )\Z"
 )
@@ -120,6 +121,8 @@ def _term(text: str, sides: list[list["re.Match[str]"]]) -> Term:
 def _lone_value(text: str, numeral: "re.Match[str]") -> Fraction | None:
     before = text[max(0, numeral.start() - 12) : numeral.start()]
     if _SYMBOL_BEFORE.search(before) or _SYMBOL_AFTER.match(text, numeral.end()):
+        return None
+    if _OPEN_ENDED.match(text, numeral.end()):
         return None
     value = value_of(numeral)
     return -value if value and _MINUS_BEFORE.search(before) else value

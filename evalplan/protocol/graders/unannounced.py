@@ -6,14 +6,20 @@ from itertools import groupby, pairwise
 from evalplan.protocol.graders.cues import OR_ELSE
 from evalplan.protocol.graders.markup import BOX_CLOSE, BOX_OPEN
 from evalplan.protocol.graders.mentions import LabelFinder, Mention
+from evalplan.protocol.graders.stance import is_doubted, is_someone_elses
+from evalplan.protocol.graders.unfinished import DECLINES, declines, is_cut_off
 
 _NAMED = r"(?:(?:option|choice|answer|letter) )?[(\[]?"
 _OPTION_TEXT = r"[)\]]?(?: \([^()\n]{1,60}\))?"
 _REJECTED_BEFORE = re.compile(
     r"(?:\b(?:not|cannot|never|nor|neither|than|except|anything but|unlike|instead of"
     r"|rul(?:e|es|ed|ing) out|eliminat(?:e|es|ed|ing)|exclud(?:e|es|ed|ing))|n't)"
-    r"(?: be| choose| pick)?"
-    rf"(?: think (?:the answer is|it is|it's))? {_NAMED}\Z",
+    rf"(?: be| choose| pick)? {_NAMED}\Z",
+    re.IGNORECASE,
+)
+_RULED_OUT_TOGETHER = re.compile(
+    r"(?:rul\w+ out|eliminat\w+|exclud\w+) (?:options |choices )?\(?\w\)?"
+    r"(?:(?:, \(?\w\)?){1,8},?)? (?:and|or) \(?\w\b(?!\)? is\b)",
     re.IGNORECASE,
 )
 _REJECTED_AFTER = re.compile(
@@ -26,18 +32,20 @@ _REJECTED_AFTER = re.compile(
 )
 _ENDORSED_AFTER = re.compile(
     rf"{_OPTION_TEXT}(?:, [^,.\n]{{1,40}},)? (?:is|seems|must be|would be)(?: clearly| therefore)?"
-    r" (?:correct|right|best|(?:the|my) (?:only )?(?:correct|right|best|final|answer|most likely))"
-    r"\b|[.):] [^\n]{0,80}(?:[-–—:(.] ?correct\b(?! [a-z])|[✓✔✅])",
+    r" (?:correct|right|best|(?:the|my) (?:only )?(?:correct|right|best|final|answer|most likely"
+    r"|better (?:answer|choice|option|fit)))\b|\)? fits (?:best|better)\b"
+    r"|[.):] (?:(?:[^\n]{0,80}[-–—:(.] ?)?correct\b(?! [a-z])|[^\n]{0,80}[✓✔✅])",
     re.IGNORECASE,
 )
 _OPENS_LINE = re.compile(rf"\n[ #>*•-]{{0,6}}{_NAMED}\Z", re.IGNORECASE)
 _CLOSES_LINE = re.compile(r"[)\].!\"']{0,3} ?(?:\n|\Z)")
 _ITEM = re.compile(r"[)\].:,!;]| [-–—(]| (?:because|since)\b|[\"']? ?(?:\n|\Z)")
 _LISTED = re.compile(r"[)\].:] |[)\].]? ?\n| [-–—] ")
+_HEADLINE = re.compile(r"[.)] [^\n.]{1,60}\.?\n\n")
 _POINTED_AT = re.compile(r"(?:\b(?:option|choice|letter) [(\[]?|(?<!\w)[(\[])\Z", re.IGNORECASE)
 _CONCLUDED = re.compile(
     r"(?:\b(?:is|it's|be|so|therefore|thus|hence|choose|pick|select|say|with|leaves|leaving"
-    rf"|definitely|probably|either|but),?|[:→.,!?]) {_NAMED}[\"']?\Z",
+    rf"|definitely|probably|either|but|we get),?|[:→.,!?]) {_NAMED}[\"']?\Z",
     re.IGNORECASE,
 )
 _CONCLUDED_BY_WORD = re.compile(rf"\b(?:is|be|not|or|and) {_NAMED}\Z", re.IGNORECASE)
@@ -64,20 +72,36 @@ def unannounced_label(text: str, finder: LabelFinder) -> str | None:
         mention for mention in mentions if mention not in listed and not is_rejected(text, mention)
     ]
     first_word = len(text) - len(text.lstrip(" \n#>*•-([\"'"))
-    for candidates in (
-        endorsed(text, mentions),
-        [m for m in offered if _OPENS_LINE.search(_before(text, m)) and _closes_line(text, m)],
-        [m for m in offered if m.start == first_word and _ITEM.match(text, m.end)],
-        [m for m in offered if _is_marked(text, m) and _THEREFORE.search(_before(text, m, 80))][
-            -1:
-        ],
-        [m for m in offered if _is_marked(text, m)],
-        [m for m in offered if m.start == first_word and len(mentions) == 1],
-    ):
-        if candidates:
-            is_single = len({m.label for m in candidates}) == 1 and hedged.isdisjoint(candidates)
-            return candidates[0].label if is_single else None
-    return None
+    marked = [m for m in offered if _is_marked(text, m)]
+    stated = (
+        endorsed(text, mentions)
+        or [m for m in offered if _OPENS_LINE.search(_before(text, m)) and _closes_line(text, m)]
+        or [m for m in offered if m.start == first_word and _ITEM.match(text, m.end)]
+        or [m for m in marked if _THEREFORE.search(_before(text, m, 80))][-1:]
+        or [m for m in marked[:1] if m == mentions[0] and _is_headline(text, m)]
+    )
+    if stated:
+        return _single_label(stated, hedged)
+    # A label that is merely named is the answer only if the reply got as far as giving one.
+    named = marked or [m for m in offered if m.start == first_word and len(mentions) == 1]
+    if not named or declines(text, named[-1].start, DECLINES):
+        return None
+    if is_cut_off(text) and not _closes_line(text, named[-1]):
+        return None
+    return _single_label(named, hedged)
+
+
+def concluded_labels(text: str, finder: LabelFinder) -> set[str]:
+    """The labels that a passage calls right or arrives at, not those that it only discusses."""
+    mentions = list(finder.all_in(text))
+    arrived_at = [
+        mention
+        for mention in mentions
+        if _CONCLUDED.search(_before(text, mention))
+        and _closes_line(text, mention)
+        and not is_rejected(text, mention)
+    ]
+    return {mention.label for mention in endorsed(text, mentions) + arrived_at}
 
 
 def endorsed(text: str, mentions: list[Mention]) -> list[Mention]:
@@ -126,8 +150,30 @@ def listed_options(text: str, mentions: list[Mention]) -> set[Mention]:
 def is_rejected(text: str, mention: Mention) -> bool:
     """Whether the reply names this label only to turn it down."""
     return bool(
-        _REJECTED_BEFORE.search(_before(text, mention)) or _REJECTED_AFTER.match(text, mention.end)
+        _REJECTED_BEFORE.search(_before(text, mention))
+        or _REJECTED_AFTER.match(text, mention.end)
+        or is_doubted(text, mention.start)
+        or is_someone_elses(text, mention.start)
+        or _is_ruled_out_with_others(text, mention)
     )
+
+
+def _is_ruled_out_with_others(text: str, mention: Mention) -> bool:
+    before = _before(text, mention, 60).lower()
+    if not any(verb in before for verb in (" out ", "eliminat", "exclud")):
+        return False
+    lists = _RULED_OUT_TOGETHER.finditer(text, mention.start - len(before), mention.end + 60)
+    return any(found.start() < mention.start < found.end() for found in lists)
+
+
+def _single_label(candidates: list[Mention], hedged: set[Mention]) -> str | None:
+    is_single = len({m.label for m in candidates}) == 1 and hedged.isdisjoint(candidates)
+    return candidates[0].label if is_single else None
+
+
+def _is_headline(text: str, mention: Mention) -> bool:
+    """Whether the label and its option's text make a paragraph of their own."""
+    return bool(_OPENS_LINE.search(_before(text, mention)) and _HEADLINE.match(text, mention.end))
 
 
 def _is_marked(text: str, mention: Mention) -> bool:

@@ -221,3 +221,13 @@ def test_the_default_labels_follow_the_reference():
     assert grade("choice", "Answer: E", "e").score == 1
     assert grade("choice", "Answer: 3", 3).score == 1
     assert not grade("choice", "Answer: C", 3).parsed
+
+
+@pytest.mark.parametrize("reference", ["F", "I", "j", "K", "Z", "10"])
+def test_the_default_labels_reach_past_five_options(reference):
+    assert grade("choice", f"Answer: {reference}", reference).score == 1
+
+
+def test_a_wrong_label_among_ten_is_wrong_and_not_unparsed():
+    result = grade("choice", "Answer: J", "A")
+    assert (result.score, result.answer) == (0, "J")

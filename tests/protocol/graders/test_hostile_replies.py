@@ -16,6 +16,7 @@ PIECES = [
     *[" ", "\n", "\u2028", "\ud800", "\x00", "İ", "ſ", "½", "²", "٣", "\u0301", "\ue000", "####"],
     *["\\boxed{", "\\frac", "\\", "Answer: ", "the answer is ", "\nQ: ", "<think>", "</think>"],
     *["1e999999999", "1/0", "\n1. ", "\nA. ", "1 or ", "1,000", " 000", ". No, ", "1 + ", "A, "],
+    *["~~", ". Wait, ", " after ", " with ", " so ", "assistantfinal", "\nExplanation: "],
 ]
 
 
@@ -30,6 +31,14 @@ def seconds_to_grade(text):
 def test_a_reply_that_loops_is_graded_in_linear_time(piece):
     # Quadratic work on 30,000 characters takes many seconds; linear work, hundredths.
     assert seconds_to_grade("Answer: " + piece * (30_000 // len(piece)) + "x") < 2
+
+
+@pytest.mark.parametrize("opening", ["", "18\n", "Answer: 18. ", "Answer: B. "])
+@pytest.mark.parametrize(
+    "piece", ["5 with ", "5 after a ", "Wait, so 5. ", "~~a ", "rule out A, ", "if (the answer is "]
+)
+def test_looping_clauses_are_graded_in_linear_time(opening, piece):
+    assert seconds_to_grade(opening + piece * (30_000 // len(piece))) < 2
 
 
 @pytest.mark.parametrize("number", ["9" * 5000, "1e999999999", "1/0", "0^-1", "2^" + "9" * 5000])
