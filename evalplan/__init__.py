@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from evalplan.protocol.graders import Grade as Grade
     from evalplan.protocol.graders import grade as grade
     from evalplan.runner.progress import Progress as Progress
+    from evalplan.study.amending import AmendResult as AmendResult
+    from evalplan.study.amending import amend as amend
     from evalplan.study.auditing import AuditResult as AuditResult
     from evalplan.study.auditing import audit as audit
     from evalplan.study.commit import PlanResult as PlanResult
@@ -36,6 +38,7 @@ _PUBLIC = {
     "errors": ["EvalplanError"],
     "protocol.graders": ["Grade", "grade"],
     "runner.progress": ["Progress"],
+    "study.amending": ["AmendResult", "amend"],
     "study.auditing": ["AuditResult", "audit"],
     "study.commit": ["PlanResult", "commit_plan"],
     "study.confirmation": ["ConfirmationResult", "run_confirmation"],

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from evalplan.cli import audit, commit_plan, demo, init, run_confirmation, run_pilot, status
+from evalplan.cli import amend, audit, commit_plan, demo, init, run_confirmation, run_pilot, status
 from evalplan.cli.calibrate import calibrate
 from evalplan.cli.compare import compare
 from evalplan.cli.power import power
@@ -19,6 +19,7 @@ for study_command in (
     run_confirmation.run_confirmation,
     audit.audit,
     status.status,
+    amend.amend,
     demo.demo,
 ):
     app.command(rich_help_panel="Run a study")(study_command)

@@ -16,10 +16,24 @@ def audit(
     allow_code: Annotated[
         bool, typer.Option("--allow-code", help="Run the study's own Python graders.")
     ] = False,
+    timestamp_root: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="The timestamp authority's root certificate.")
+    ] = None,
+    regenerate: Annotated[
+        int, typer.Option(metavar="N", help="Ask the models again for N random answers.")
+    ] = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a study offline: its hashes, split, seeds, scores, plan and results."""
     result = respond(
-        lambda: evalplan.audit(folder, expect=expect, allow_code=allow_code), show_audit, as_json
+        lambda: evalplan.audit(
+            folder,
+            expect=expect,
+            allow_code=allow_code,
+            timestamp_root=timestamp_root,
+            regenerate=regenerate,
+        ),
+        show_audit,
+        as_json,
     )
     raise typer.Exit(0 if result.ok else 1)

@@ -23,6 +23,16 @@ def commit_plan(
     budget_hours: Annotated[
         float | None, typer.Option(help="With --dry-run: what could so many hours detect?")
     ] = None,
+    timestamp: Annotated[
+        str | None, typer.Option(metavar="URL", help="Get an RFC 3161 token from this authority.")
+    ] = None,
+    timestamp_request: Annotated[
+        bool, typer.Option("--timestamp-request", help="Write plan.tsq, to stamp it elsewhere.")
+    ] = False,
+    timestamp_token: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Import the authority's reply to plan.tsq.")
+    ] = None,
+    git: Annotated[bool, typer.Option("--git", help="Commit the plan's files to git.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Size the confirmation from the pilot, and commit the plan under a hash."""
@@ -33,6 +43,10 @@ def commit_plan(
             auto_effect=auto_effect,
             budget_answers=budget_answers,
             budget_hours=budget_hours,
+            timestamp=timestamp,
+            timestamp_request=timestamp_request,
+            timestamp_token=timestamp_token,
+            git=git,
         ),
         show_plan,
         as_json,

@@ -28,6 +28,11 @@ class Pair(Record):
         return f"{self.model_a} − {self.model_b} on {self.benchmark}"
 
     @property
+    def pair(self) -> "Pair":
+        """These fields alone, without a subclass's."""
+        return Pair(**self.model_dump(include=set(Pair.model_fields)))
+
+    @property
     def cells(self) -> tuple[Cell, Cell]:
         return (self.model_a, self.benchmark), (self.model_b, self.benchmark)
 
@@ -87,6 +92,8 @@ class PlannedComparison(Pair):
     samples_to_fit: int | None
     """If infeasible, the fewest samples an item with which the pool would do, if any."""
     sequential: SequentialDesign | None
+    exploratory: bool = False
+    """Changed by an amendment after confirmation answers existed."""
 
 
 class Cost(Record):
@@ -106,6 +113,10 @@ class Plan(Record):
     study: str
     settings: Planning
     auto_where_infeasible: bool
+    continues: str | None = None
+    """After a late amendment, the hash of the plan under which confirmation began."""
+    original_family: int = 0
+    """How many comparisons that plan ran, which its untouched ones are still corrected for."""
     samples: int
     greedy: bool
     """Whether confirmation collects greedy answers."""

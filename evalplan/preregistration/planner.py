@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from evalplan.analysis.boundaries import expected_course
+from evalplan.preregistration.continuation import Continuation
 from evalplan.preregistration.costs import Prices
 from evalplan.preregistration.goals import goals_of
 from evalplan.preregistration.plan import Pair, Plan, longest_runs
@@ -38,14 +39,25 @@ class Planner:
     pilots: Mapping[Pair, PairPilot]
     pools: Mapping[str, int]
     prices: Prices
+    continuation: Continuation | None
 
     def plan(self, files: dict[str, str]) -> Plan:
         decoding = self.protocol.decoding
-        samples = self._best_samples() if decoding.samples == "auto" else decoding.samples
+        continuation = self.continuation
+        if continuation:
+            samples = continuation.samples(decoding)
+        else:
+            samples = self._best_samples() if decoding.samples == "auto" else decoding.samples
         fractions = min(self._look_choices, key=lambda looks: self._rank(samples, looks))
-        sizers = self._sizers(samples, fractions)
-        runs = longest_runs((pair, sizer.items) for pair, sizer in sizers.items())
-        ahead = self.settings.rule == "sequential" and self.settings.looks == "auto"
+        comparisons = [
+            plan_comparison(pair, sizer, self.pilots[pair].greedy, self.pools[pair.benchmark])
+            for pair, sizer in self._sizers(samples, fractions).items()
+        ]
+        original = continuation.original.comparisons if continuation else []
+        if continuation:
+            comparisons = [continuation.carry(planned) for planned in comparisons]
+        runs = longest_runs((planned, planned.items) for planned in comparisons)
+        ahead = len(self._look_choices) > 1 and not continuation
         return Plan(
             study=self.protocol.name,
             settings=self.settings,
@@ -57,10 +69,9 @@ class Planner:
                 if self.protocol.claims
                 else "two-sided paired t on item means"
             ),
-            comparisons=[
-                plan_comparison(pair, sizer, self.pilots[pair].greedy, self.pools[pair.benchmark])
-                for pair, sizer in sizers.items()
-            ],
+            comparisons=comparisons,
+            continues=continuation.original_hash if continuation else None,
+            original_family=sum(bool(planned.items) for planned in original),
             costs=[
                 self.prices.cost(model, runs, self._answers(samples), len(fractions), ahead)
                 for model in self.protocol.models

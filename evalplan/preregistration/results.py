@@ -39,6 +39,7 @@ class ConfirmedComparison(Pair):
     verdict: Verdict | ClaimVerdict
     smallest_effect: float | None
     pilot_gap: float
+    exploratory: bool
     items: int | None = None
     gap: float | None = None
     standard_error: float | None = None
@@ -62,6 +63,32 @@ class ClaimOutcome(Record):
     at_least: float
     benchmarks: list[str]
     verdict: ClaimVerdict
+    exploratory: bool
+
+
+class ModelSummary(Record):
+    """Rates are over the answers that are tested: the sampled ones, if there are any."""
+
+    model: str
+    benchmark: str
+    items: int
+    answers: int
+    accuracy: float
+    greedy_accuracy: float | None
+    secondary_accuracy: dict[str, float]
+    truncated_rate: float
+    unparsed_rate: float
+    reply_tokens: int
+
+
+class Results(Record):
+    format_version: Literal[1] = 1
+    plan_hash: str
+    comparisons: list[ConfirmedComparison]
+    claims: list[ClaimOutcome]
+    models: list[ModelSummary]
+    files: dict[str, str]
+    """The SHA-256 of the confirmation's answers, runs and scores."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +104,7 @@ def confirm(
 ) -> list[ConfirmedComparison]:
     # Which comparisons run was settled by the pilot alone, so only they form the family.
     p_values = [_p_value(pair) for pair in course.pairs]
-    adjusted = adjust_p_values(p_values, plan.settings.correction)
+    adjusted = _adjusted(plan, [pair.planned.exploratory for pair in course.pairs], p_values)
     confirmed = (
         _confirmed(plan, pair, p_value, corrected or 0.0, others)
         for pair, p_value, corrected in zip(course.pairs, p_values, adjusted, strict=True)
@@ -86,6 +113,18 @@ def confirm(
         next(confirmed) if c.items else ConfirmedComparison(**_carried(c), verdict="not_run")
         for c in plan.comparisons
     ]
+
+
+def _adjusted(plan: Plan, exploratory: list[bool], p_values: list[float]) -> list[float | None]:
+    """An exploratory result never eases the correction of a preregistered one."""
+    correction = plan.settings.correction
+    family: list[float | None] = [
+        p for late, p in zip(exploratory, p_values, strict=True) if not late
+    ]
+    family += [None] * (plan.original_family - len(family))
+    planned = iter(adjust_p_values(family, correction))
+    everything = adjust_p_values(p_values, correction)
+    return [p if late else next(planned) for late, p in zip(exploratory, everything, strict=True)]
 
 
 def claim_outcomes(comparisons: list[ConfirmedComparison]) -> list[ClaimOutcome]:
@@ -100,6 +139,7 @@ def claim_outcomes(comparisons: list[ConfirmedComparison]) -> list[ClaimOutcome]
             at_least=parts[0].at_least or 0.0,
             benchmarks=[part.benchmark for part in parts],
             verdict=joint_verdict([part.verdict for part in parts]),
+            exploratory=any(part.exploratory for part in parts),
         )
         for parts in claims.values()
     ]
@@ -107,7 +147,7 @@ def claim_outcomes(comparisons: list[ConfirmedComparison]) -> list[ClaimOutcome]
 
 def _carried(planned: PlannedComparison) -> dict[str, Any]:
     return planned.model_dump(
-        include={*Pair.model_fields, "status", "smallest_effect", "pilot_gap"}
+        include={*Pair.model_fields, "status", "smallest_effect", "pilot_gap", "exploratory"}
     )
 
 

@@ -4,6 +4,8 @@ from evalplan.preregistration.looks import MIN_ITEMS
 from evalplan.preregistration.plan import Plan, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison
 
+EXPLORATORY = "Exploratory, since it was amended after confirmation answers existed."
+
 
 def _points(gap: float) -> str:
     return f"{round(100 * gap, 2):g} point{'' if round(abs(100 * gap), 2) == 1 else 's'}"
@@ -33,6 +35,7 @@ def plan_notes(plan: Plan) -> list[str]:
 
 def plan_warnings(plan: Plan) -> list[str]:
     warnings = [why_not_run(c, plan) for c in plan.comparisons if c.status != "feasible"]
+    warnings += [f"{c.label}: {EXPLORATORY}" for c in plan.comparisons if c.exploratory]
     if plan.settings.rule == "pilot-gap":
         warnings.append(
             "The pilot-gap rule under-delivers: a pilot's gap is noisy, and plans sized from it "
@@ -42,8 +45,8 @@ def plan_warnings(plan: Plan) -> list[str]:
         setting = "smallest_effect" if plan.comparisons[0].claim is None else "expect"
         warnings.append(
             f"To run an infeasible pair for what it can detect, as `{setting}: auto` does, commit "
-            "with `commit-plan --auto-effect`. If this plan is committed but neither published "
-            "nor run, delete plan.json and plan.sha256 first."
+            "with `commit-plan --auto-effect`. If this plan is committed, first withdraw it with "
+            "`evalplan amend --reason TEXT`."
         )
     return warnings
 
@@ -79,7 +82,11 @@ def result_sentence(result: ConfirmedComparison, planned: PlannedComparison, pla
     if result.gap is None:
         return f"Not run. {why_not_run(planned, plan)}"
     finding = _comparison_finding if result.at_least is None else _claim_finding
-    parts = [finding(result, planned), _stop_reason(result, planned)]
+    parts = [
+        EXPLORATORY * result.exploratory,
+        finding(result, planned),
+        _stop_reason(result, planned),
+    ]
     if planned.effect_is_auto and planned.smallest_effect:
         reach = _reach(planned, planned.smallest_effect)
         parts.append(
@@ -101,8 +108,9 @@ def _evidence(result: ConfirmedComparison, flipped: bool = False) -> str:
     p = f"p = {result.p_value:.2g}"
     if result.adjusted_p_value != result.p_value:
         p = f"adjusted p = {result.adjusted_p_value:.2g}"
+    items = "items" if result.exploratory else "fresh items"
     level = f"{100 * result.confidence:.4g}% interval"
-    return f"({level} {low:+.1f} to {high:+.1f}; {p}, {result.items:,} fresh items)"
+    return f"({level} {low:+.1f} to {high:+.1f}; {p}, {result.items:,} {items})"
 
 
 def _figures(result: ConfirmedComparison) -> str:

@@ -80,6 +80,7 @@ class Planning(Section):
         list[float] | Literal["auto", "all"], _or_words(list[float], "auto", "all")
     ] = "auto"
     budget: Budget = Budget()
+    require_timestamp: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -16,6 +16,12 @@ class GraderPin(Record):
     library: str | None = None
     sha256: str | None = None
     """Of the file that holds a user's own grader."""
+    source: str | None = None
+    """That file's text, so that an amended study still shows it. It is never run from here."""
+
+    @property
+    def identity(self) -> str:
+        return self.sha256 or " with ".join(filter(None, [f"version {self.version}", self.library]))
 
     @property
     def is_user_code(self) -> bool:
@@ -30,7 +36,9 @@ def pin_graders(
     pins = []
     for name in dict.fromkeys([primary, *benchmark.secondary_graders]):
         if name not in graders.VERSIONS:
-            pins.append(GraderPin(name=name, sha256=digest(_source(name, root))))
+            source = _source(name, root)
+            text = source.decode(errors="backslashreplace")
+            pins.append(GraderPin(name=name, sha256=digest(source), source=text))
             continue
         graders.built_in(name)
         for item, origin in zip(items, origins, strict=True):
@@ -66,7 +74,8 @@ def _pinned_source(pin: GraderPin, root: Path) -> bytes:
     source = _source(pin.name, root)
     if digest(source) != pin.sha256:
         raise StageRefusedError(
-            f"The file of the grader {pin.name} has changed since the study was frozen. Restore it."
+            f"The file of the grader {pin.name} has changed since the study was frozen. "
+            "Restore it, or adopt it with `evalplan amend --reason TEXT`."
         )
     return source
 

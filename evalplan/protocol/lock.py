@@ -23,12 +23,15 @@ class ModelPin(Record):
 
 class BenchmarkPin(Record):
     source: SourcePin
+    items_sha256: str
     rows: int
     duplicates: int
     pilot: int
     pool: int
     graders: list[GraderPin] = Field(min_length=1)
     """The primary one first."""
+    retired: list[str] = Field(default_factory=list)
+    """The ids of pool items that were answered before an amendment, and so are not fresh."""
 
 
 class Lock(Record):
@@ -39,6 +42,8 @@ class Lock(Record):
     benchmarks: dict[str, BenchmarkPin]
     files: dict[str, str]
     """The digests of the stored items."""
+    amendments: list[str] = Field(default_factory=list)
+    """The digest of each amendment's record, oldest first."""
 
     @model_validator(mode="after")
     def _everything_pinned(self) -> Self:

@@ -11,15 +11,15 @@ _HEX_DIGITS = 13
 
 def answer_seed(
     study_seed: int,
-    plan_hash: str | None,
+    entropy: str | None,
     model: str | None,
     benchmark: str,
     item_id: str,
     sample: int,
 ) -> int:
-    """A hashed, non-negative seed. The pilot has no plan hash, so its seeds are never reused.
+    """A hashed, non-negative seed. Only confirmation has `entropy`, so no pilot seed is reused.
 
     Without a `model`, every model gets the same stream on an item and sample.
     """
-    hashed = digest_values("answer", study_seed, plan_hash, model, benchmark, item_id, sample)
+    hashed = digest_values("answer", study_seed, entropy, model, benchmark, item_id, sample)
     return int(hashed[:_HEX_DIGITS], 16)

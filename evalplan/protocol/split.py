@@ -38,3 +38,10 @@ def split_rows(contents: Sequence[str], split: ItemSplit, benchmark: str) -> lis
             "Lower items.pilot or items.pool, or add items."
         )
     return distinct[: split.pilot + split.pool] if split.pool else distinct
+
+
+def fresh_order(pool: list[Item], split: ItemSplit, entropy: str) -> list[Item]:
+    """The pool in an order that cannot be known before the plan is, unless it was published."""
+    if split.order == "python-shuffle":
+        return pool
+    return sorted(pool, key=lambda item: digest_values("fresh", entropy, item.id))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from evalplan.report.audit_views import show_audit as show_audit
 from evalplan.report.terminal import (
     MISSING,
     count,
@@ -22,7 +23,6 @@ from evalplan.report.terminal import (
 
 if TYPE_CHECKING:
     from evalplan.preregistration.plan import PlannedComparison
-    from evalplan.study.auditing import AuditResult
     from evalplan.study.commit import PlanResult
     from evalplan.study.confirmation import ConfirmationResult
     from evalplan.study.demonstration import DemoResult
@@ -102,10 +102,20 @@ def show_plan(console: Console, result: PlanResult) -> None:
         return
     earlier = "" if result.newly_committed else " (committed earlier, and unchanged)"
     say(console, f"Plan hash: {result.plan_hash}{earlier}", "bold")
+    if result.git_commit:
+        say(console, f"Its files are in git commit {result.git_commit}.")
+    if result.timestamp_request:
+        say(
+            console,
+            f"Send {result.timestamp_request} to an authority as application/timestamp-query, "
+            "and import the reply with `commit-plan --timestamp-token FILE`.",
+        )
+    if result.timestamp:
+        say(console, f"Timestamped at {result.timestamp}.")
     say(
         console,
-        "Publish it before run-confirmation, somewhere dated that you cannot edit, such as an OSF "
-        "registration or a pushed git tag. A reader checks it with `evalplan audit --expect HASH`.",
+        "Publish the hash before run-confirmation, somewhere dated that you cannot edit, such as "
+        "an OSF registration. A reader checks it with `evalplan audit --expect HASH`.",
     )
 
 
@@ -175,7 +185,7 @@ def show_confirmation(console: Console, result: ConfirmationResult) -> None:
             c.benchmark,
             c.model_a,
             c.model_b,
-            c.verdict,
+            c.verdict + " (exploratory)" * c.exploratory,
             count(c.items),
             points(c.gap),
             interval_points(c.interval),
@@ -192,7 +202,12 @@ def show_confirmation(console: Console, result: ConfirmationResult) -> None:
         say(console, comparison.sentence)
     for claim in result.claims:
         statement = f"{claim.model} − {claim.baseline} ≥ {points(claim.at_least)} points"
-        say(console, f"Claim {statement} on {', '.join(claim.benchmarks)}: {claim.verdict}", "bold")
+        say(
+            console,
+            f"Claim {statement} on {', '.join(claim.benchmarks)}: {claim.verdict}"
+            + " (exploratory)" * claim.exploratory,
+            "bold",
+        )
 
 
 def _show_other_readings(console: Console, result: ConfirmationResult) -> None:
@@ -205,17 +220,6 @@ def _show_other_readings(console: Console, result: ConfirmationResult) -> None:
     if rows:
         say(console, "\nOther readings, with plain intervals that no verdict rests on:")
         print_table(console, [*_PAIR, "reading", "gap", "interval"], rows, labels=4)
-
-
-def show_audit(console: Console, result: AuditResult) -> None:
-    for check in result.checks:
-        mark, style = ("ok", "") if check.ok else ("FAILED", "red")
-        mark, style = ("skipped", "yellow") if check.skipped else (mark, style)
-        detail = check.detail.replace("\n", "\n" + " " * 10)
-        say(console, f"{mark:<8}{check.name}: {detail}", style)
-    skipped = sum(check.skipped for check in result.checks)
-    verdict = "Audit passed" if result.ok else "Audit FAILED"
-    say(console, f"{verdict}, with {skipped} skipped." if skipped else f"{verdict}.", "bold")
 
 
 def show_demo(console: Console, result: DemoResult) -> None:

@@ -3,68 +3,132 @@
 import re
 
 from evalplan.errors import InputError, StageRefusedError
+from evalplan.preregistration.amendment import Amendment
 from evalplan.preregistration.plan import Plan
+from evalplan.protocol.reading import read_protocol
 from evalplan.records import Record
+from evalplan.study import regeneration
+from evalplan.study.amendments import check_amendments
 from evalplan.study.answers import checked_answers
 from evalplan.study.committed import check_plan
+from evalplan.study.conclusions import CANNOT_EXCLUDE, AuditFindings, conclude
 from evalplan.study.findings import Check, Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import check_items, check_plan_hash, check_protocol
 from evalplan.study.outcome import check_results, replay_confirmation
+from evalplan.study.proof_of_order import check_timestamp, git_evidence, trusted_roots
+from evalplan.study.regeneration import Regeneration
 from evalplan.study.review import graders_to_rerun
 from evalplan.study.scoring import Graders
-from evalplan.study.workload import confirmation_workload
+from evalplan.study.workload import confirmation_workload, pilot_workload
 
 
 class AuditResult(Record):
     ok: bool
     plan_hash: str | None
     checks: list[Check]
+    findings: AuditFindings
+    cannot_exclude: tuple[str, ...] = CANNOT_EXCLUDE
+    amendments: list[Amendment]
+    exploratory: list[str]
+    """The comparisons that an amendment changed after confirmation answers existed."""
+    regeneration: Regeneration | None
 
 
 def audit(
-    folder: PathLike = ".", *, expect: str | None = None, allow_code: bool = False
+    folder: PathLike = ".",
+    *,
+    expect: str | None = None,
+    allow_code: bool = False,
+    timestamp_root: PathLike | None = None,
+    regenerate: int = 0,
 ) -> AuditResult:
     """Check a study's hashes, and recompute its split, seeds, scores, plan and results.
 
     Needs no network and no model, and writes nothing. `expect` is the plan hash as it was
-    published. A grader from the study folder runs only with `allow_code`.
+    published. A grader from the study folder runs only with `allow_code`. `timestamp_root` is a PEM
+    file of the authorities that you trust. `regenerate` loads the models after all, asks them again
+    for so many random answers, and reports the agreement.
     """
     place, findings = StudyFolder(folder), Findings()
     expected = None if expect is None else expect.strip().lower().removeprefix("sha256:")
     if expected is not None and not re.fullmatch(r"[0-9a-f]{64}", expected):
         raise InputError("The expected hash must be all 64 hexadecimal digits of the plan hash.")
-    traces = (place.plan, place.plan_hash, place.results, *place.answer_files("confirmation"))
-    if not any(path.exists() for path in traces):
-        place.require_protocol()
-        raise StageRefusedError("There is nothing to audit before `evalplan commit-plan`.")
+    if regenerate < 0:
+        raise InputError("--regenerate takes a number of answers.")
+    roots = trusted_roots(place, timestamp_root)
+    _require_plan(place)
     plan_hash = check_plan_hash(place, findings)
-    if expected:
-        faults = [f"plan.json has the digest {plan_hash}, not {expected}."] * (
-            plan_hash != expected
-        )
-        findings.checked("expected hash", "the plan is the one that you expected", faults)
+    study = plan = stamped = git = None
+    rerun: Graders = {}
     with findings.catching("readable"):
-        _check_study(open_study(place), plan_hash, findings, allow_code)
-    checks = findings.checks
-    return AuditResult(ok=all(check.ok for check in checks), plan_hash=plan_hash, checks=checks)
+        study = open_study(place)
+        plan = place.read(Plan, place.plan)
+        rerun = _check_study(study, plan, plan_hash or "", findings, allow_code)
+        stamped, git = check_timestamp(study, roots, findings), git_evidence(study)
+    if expected:
+        _check_expected(expected, plan_hash, study, findings)
+    checks, again = findings.checks, None
+    ok = all(check.ok for check in checks)
+    if regenerate and ok and study and plan and plan_hash:
+        stages = [pilot_workload(study), confirmation_workload(study, plan, plan_hash)]
+        current = read_protocol(place.protocol)
+        again = regeneration.regenerate(study, current, stages, rerun, regenerate, allow_code)
+    return AuditResult(
+        ok=ok,
+        plan_hash=plan_hash,
+        checks=checks,
+        findings=conclude(checks, stamped, git, bool(study and study.since_confirmation)),
+        amendments=[version.amendment for version in study.history] if study else [],
+        exploratory=[c.label for c in plan.comparisons if c.exploratory] if plan else [],
+        regeneration=again,
+    )
+
+
+def _require_plan(folder: StudyFolder) -> None:
+    traces = [folder.plan, folder.plan_hash, folder.results]
+    # An amendment keeps confirmation answers while it withdraws the plan.
+    traces += [] if folder.versions() else folder.answer_files("confirmation")
+    if not any(path.exists() for path in traces):
+        folder.require_protocol()
+        raise StageRefusedError("There is nothing to audit before `evalplan commit-plan`.")
+
+
+def _check_expected(
+    expected: str, plan_hash: str | None, study: FrozenStudy | None, findings: Findings
+) -> None:
+    replaced = {v.amendment.seen.plan_hash: v.amendment for v in study.history} if study else {}
+    began = study.since_confirmation[0].amendment if study and study.since_confirmation else None
+    if expected == plan_hash:
+        findings.checked("expected hash", "the plan is the one that you expected")
+    elif began and expected == began.seen.plan_hash:
+        summary = "confirmation began under that plan; what was amended since is marked exploratory"
+        findings.checked("expected hash", summary)
+    elif expected in replaced:
+        number = replaced[expected].number
+        findings.fault("expected hash", f"Amendment {number} replaced that plan with {plan_hash}.")
+    else:
+        findings.fault("expected hash", f"plan.json has the digest {plan_hash}, not {expected}.")
 
 
 def _check_study(
-    study: FrozenStudy, plan_hash: str | None, findings: Findings, allow_code: bool
-) -> None:
+    study: FrozenStudy, plan: Plan, plan_hash: str, findings: Findings, allow_code: bool
+) -> Graders:
     with findings.catching("protocol"):
         check_protocol(study, findings, look_outside=False)
     check_items(study, findings)
-    if findings.failed("item split"):
-        findings.skip("answers", "they cannot be checked against items that are not whole")
-        return
-    plan = study.folder.read(Plan, study.folder.plan)
-    assert plan_hash is not None
+    if not findings.failed("item split"):
+        check_amendments(study, findings)
+    if findings.failed("item split") or findings.failed("amendments"):
+        findings.skip(
+            "answers", "they cannot be checked against items or a history that are not whole"
+        )
+        return {}
     rerun = graders_to_rerun(study, findings, allow_code)
     check_plan(study, plan, findings, rerun)
     _check_confirmation(study, plan, plan_hash, findings, rerun)
+    return rerun
 
 
 def _check_confirmation(

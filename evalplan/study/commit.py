@@ -1,17 +1,19 @@
 """Stage 2: size the confirmation from the pilot, and commit the plan under a hash."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
 from evalplan.errors import InputError, StageRefusedError
 from evalplan.preregistration.plan import Cost, Plan, PlannedComparison
 from evalplan.preregistration.sentences import plan_notes, plan_warnings
 from evalplan.protocol.design_schema import Budget, Planning
 from evalplan.records import Record, digest, to_document
-from evalplan.study.committed import open_plan
+from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy, open_study
-from evalplan.study.integrity import unchanged_protocol
+from evalplan.study.git import commit_files, require_repository
 from evalplan.study.planning import build_plan
+from evalplan.study.proof_of_order import stamp, stamped_at, write_request
 from evalplan.study.review import trusted_pilot
 from evalplan.study.sheets import Sheets
 
@@ -30,6 +32,10 @@ class PlanResult(Record):
     seconds: float
     notes: list[str]
     warnings: list[str]
+    timestamp: str | None = None
+    """The time in the plan's token, if it has one."""
+    timestamp_request: str | None = None
+    git_commit: str | None = None
 
 
 def commit_plan(
@@ -39,39 +45,77 @@ def commit_plan(
     auto_effect: bool = False,
     budget_answers: int | None = None,
     budget_hours: float | None = None,
+    timestamp: str | None = None,
+    timestamp_request: bool = False,
+    timestamp_token: PathLike | None = None,
+    git: bool = False,
 ) -> PlanResult:
     """Write plan.json and plan.sha256, once. Later calls check and return the same plan.
 
     With `dry_run`, return the plan and its cost and write nothing; a budget may then be tried in
     place of the protocol's. With `auto_effect`, a pair that is infeasible at its declared effect
     is planned for the smallest that it can detect.
+
+    `timestamp` is the address of an RFC 3161 authority to ask for a token. Offline, write
+    plan.tsq with `timestamp_request`, and bring the reply back as `timestamp_token`. `git` commits
+    the study's files. These may also follow later, until a fresh item is answered.
     """
     budget = _trial_budget(budget_answers, budget_hours, dry_run)
     place = StudyFolder(folder)
     place.require_protocol()
+    stamping = [bool(timestamp), timestamp_request, bool(timestamp_token)]
+    if sum(stamping) > 1 or (dry_run and (git or any(stamping))):
+        raise InputError("Choose one way to a timestamp, and with --dry-run neither it nor --git.")
     study = open_study(place)
+    if git:
+        require_repository(place)
     with nullcontext() if dry_run else place.exclusive():
         unchanged_protocol(study)
-        if auto_effect and study.protocol.plan.rule == "pilot-gap":
-            raise InputError("The pilot-gap rule declares no effect, so it has no automatic one.")
-        if place.is_planned:
-            committed = open_plan(study)
-            if not budget and (committed.plan.auto_where_infeasible or not auto_effect):
-                return _result(committed.plan, committed.hash, newly_committed=False)
-            if not dry_run:
-                raise StageRefusedError(
-                    "A plan without --auto-effect is committed already. If it is neither "
-                    "published nor run, delete plan.json and plan.sha256 and commit again."
-                )
-        pilot = committed.pilot if place.is_planned else _pilot_to_plan_from(study)
-        plan = build_plan(study, pilot, auto_effect, budget)
-        if dry_run:
-            return _result(plan, None, newly_committed=False)
-        document = to_document(plan)
-        place.write(place.plan, [document])
-        # Written last: with this file, the plan is committed.
-        place.write(place.plan_hash, [f"{digest(document)}  {place.plan.name}\n".encode()])
-        return _result(plan, digest(document), newly_committed=True)
+        result = _plan_once(study, dry_run, auto_effect, budget)
+        if timestamp_request:
+            write_request(place)
+        if timestamp or timestamp_token:
+            stamp(study, timestamp, timestamp_token)
+        commit = _commit_to_git(study, result.plan_hash) if git else None
+    proof = {
+        "timestamp": stamped_at(place) if result.plan_hash else None,
+        "timestamp_request": str(place.timestamp_request) if timestamp_request else None,
+        "git_commit": commit,
+    }
+    return result.model_copy(update=proof)
+
+
+def _plan_once(
+    study: FrozenStudy, dry_run: bool, auto_effect: bool, budget: Budget | None
+) -> PlanResult:
+    folder = study.folder
+    if auto_effect and study.protocol.plan.rule == "pilot-gap":
+        raise InputError("The pilot-gap rule declares no effect, so it has no automatic one.")
+    if folder.is_planned:
+        committed = open_plan(study)
+        if not budget and (committed.plan.auto_where_infeasible or not auto_effect):
+            return _result(committed.plan, committed.hash, newly_committed=False)
+        if not dry_run:
+            raise StageRefusedError(
+                "A plan without --auto-effect is committed already. Withdraw it first with "
+                "`evalplan amend --reason TEXT`."
+            )
+    pilot = committed.pilot if folder.is_planned else _pilot_to_plan_from(study)
+    plan = build_plan(study, pilot, auto_effect, budget)
+    if dry_run:
+        return _result(plan, None, newly_committed=False)
+    document = to_document(plan)
+    folder.write(folder.plan, [document])
+    # Written last: with this file, the plan is committed.
+    folder.write(folder.plan_hash, [f"{digest(document)}  {folder.plan.name}\n".encode()])
+    return _result(plan, digest(document), newly_committed=True)
+
+
+def _commit_to_git(study: FrozenStudy, plan_hash: str | None) -> str:
+    pins = (pin for benchmark in study.lock.benchmarks.values() for pin in benchmark.graders)
+    graders = {Path(pin.name.rpartition(":")[0]).as_posix() for pin in pins if pin.is_user_code}
+    names = [*map(study.folder.name, study.folder.published_files()), *sorted(graders)]
+    return commit_files(study.folder, names, f"Commit the plan {plan_hash}")
 
 
 def current_plan(folder: PathLike) -> tuple[Plan, Sheets]:
@@ -98,7 +142,9 @@ def _trial_budget(answers: int | None, hours: float | None, dry_run: bool) -> Bu
 
 def _pilot_to_plan_from(study: FrozenStudy) -> Sheets:
     folder = study.folder
-    if folder.has_answers("confirmation") or folder.results.exists():
+    if folder.results.exists() or (
+        folder.has_answers("confirmation") and not study.since_confirmation
+    ):
         raise StageRefusedError(
             f"{folder.plan_hash.name} is missing, but fresh items have been answered, and a plan "
             "cannot be committed after its data. Restore plan.json and plan.sha256."

@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 
 from evalplan.preregistration.plan import Plan
+from evalplan.protocol.schema import Protocol
+from evalplan.study.amendments import check_amendments
 from evalplan.study.findings import Findings
 from evalplan.study.frozen import FrozenStudy
-from evalplan.study.integrity import changed_figures, changed_files, check_plan_hash
+from evalplan.study.integrity import (
+    changed_figures,
+    changed_files,
+    check_items,
+    check_plan_hash,
+    check_protocol,
+)
 from evalplan.study.planning import build_plan
 from evalplan.study.review import graders_to_rerun, review_pilot
 from evalplan.study.scoring import Graders
@@ -17,6 +25,17 @@ class CommittedPlan:
     plan: Plan
     hash: str
     pilot: Sheets
+
+
+def unchanged_protocol(study: FrozenStudy) -> Protocol:
+    """Refuse unless the protocol and the items are as they were frozen."""
+    findings = Findings()
+    current = check_protocol(study, findings, look_outside=True)
+    check_items(study, findings)
+    if not findings.failed("item split"):
+        check_amendments(study, findings)
+    findings.refuse_on_fault()
+    return current
 
 
 def check_plan(study: FrozenStudy, plan: Plan, findings: Findings, rerun: Graders) -> Sheets | None:

@@ -6,12 +6,12 @@ from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison
 from evalplan.records import Record, to_document
 from evalplan.runner.progress import Progress
 from evalplan.study.collecting import Collector
-from evalplan.study.committed import open_plan
+from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
-from evalplan.study.integrity import unchanged_protocol
 from evalplan.study.outcome import check_results, outcome_sentences, replay_confirmation
+from evalplan.study.proof_of_order import require_token
 from evalplan.study.review import graders_to_rerun
 from evalplan.study.summaries import ModelSummary, stage_warnings
 from evalplan.study.workload import confirmation_workload
@@ -49,6 +49,7 @@ def run_confirmation(
         current = unchanged_protocol(study)
         committed = open_plan(study)
         plan = committed.plan
+        require_token(study)
         finished = place.results.exists()
         if not finished:
             workload, course = confirmation_workload(study, plan, committed.hash), Course(plan)

@@ -8,6 +8,7 @@ from evalplan.errors import EvalplanError, StageRefusedError
 from evalplan.records import Record
 
 FAULTS_SHOWN = 5
+_ADVICE = "Restore it. To change a setting on the record, run `evalplan amend --reason TEXT`."
 
 
 class Check(Record):
@@ -67,10 +68,9 @@ class Findings:
         more = self._counts[name] - FAULTS_SHOWN
         return "\n".join(self._faults[name] + [f"… and {more:,} more."] * (more > 0))
 
-    def refuse_on_fault(self) -> None:
+    def refuse_on_fault(self, advice: str = _ADVICE) -> None:
         if self._faults:
             details = "\n".join(map(self._detail, self._faults)).replace("\n", "\n  ")
             raise StageRefusedError(
-                f"The study has changed since it was frozen:\n  {details}\n"
-                "Restore it, or start a new study in another folder."
+                f"The study has changed since it was frozen:\n  {details}\n{advice}"
             )

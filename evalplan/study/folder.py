@@ -35,6 +35,8 @@ class StudyFolder:
         self.lock = self.root / "protocol.lock.json"
         self.plan = self.root / "plan.json"
         self.plan_hash = self.root / "plan.sha256"
+        self.timestamp_request = self.root / "plan.tsq"
+        self.token = self.root / "plan.tsr"
         self.results = self.root / "results.json"
 
     def items(self, benchmark: str) -> Path:
@@ -69,6 +71,35 @@ class StudyFolder:
 
     def bound_by_plan(self) -> list[Path]:
         return [*self._matching(self.lock.name), *self.item_files(), *self.stage_files("pilot")]
+
+    def version(self, number: int) -> "StudyFolder":
+        """The study as it stood before this amendment."""
+        return StudyFolder(self.root / "amendments" / f"{number:03}")
+
+    def versions(self) -> list["StudyFolder"]:
+        return [StudyFolder(path) for path in self._matching("amendments/*") if path.is_dir()]
+
+    def amendment(self, number: int) -> Path:
+        return self.version(number).root / "amendment.json"
+
+    def version_files(self) -> list[Path]:
+        """All that the stages have written since the last amendment."""
+        single = (self.plan, self.plan_hash, self.timestamp_request, self.token, self.results)
+        confirmed = self.stage_files("confirmation")
+        return [*self.bound_by_plan(), *self._matching(*(p.name for p in single)), *confirmed]
+
+    def published_files(self) -> list[Path]:
+        """All that an audit reads, but for the user's own graders."""
+        own = self._matching(self.protocol.name, "amendments/*/amendment.json")
+        own += [path for path in [self.root / ".gitattributes"] if path.exists()]
+        return own + [path for each in (self, *self.versions()) for path in each.version_files()]
+
+    def count_answers(self, stage: Stage) -> int:
+        count = 0
+        for path in self.answer_files(stage):
+            with path.open("rb") as file:
+                count += sum(line.endswith(b"\n") for line in file)
+        return count
 
     def _matching(self, *patterns: str) -> list[Path]:
         paths = (path for pattern in patterns for path in self.root.glob(pattern))

@@ -3,102 +3,144 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalplan.errors import GraderError, InputError
-from evalplan.protocol.grader_pins import load_grader, pin_graders
-from evalplan.protocol.items import Item, build_items, needed_columns
-from evalplan.protocol.lock import BenchmarkPin, Lock, ModelPin, frozen_part
-from evalplan.protocol.prompts import prompt_columns
+from evalplan.errors import InputError
+from evalplan.protocol.items import Item
+from evalplan.protocol.lock import Lock, ModelPin, frozen_part
+from evalplan.protocol.prompts import wording
 from evalplan.protocol.schema import Protocol
-from evalplan.protocol.sources import open_source
-from evalplan.protocol.split import content_key, split_rows
-from evalplan.protocol.weights import pin_weights
-from evalplan.records import to_document, to_line
+from evalplan.protocol.sources import local_path
+from evalplan.protocol.weights import folder_digests, pin_weights
+from evalplan.records import digest, to_document, to_line
 from evalplan.runner import preflight
 from evalplan.runner.progress import Progress
+from evalplan.study.benchmark_pins import pin_benchmark
 from evalplan.study.folder import StudyFolder
-from evalplan.study.frozen import FrozenStudy, ItemIndex
+from evalplan.study.frozen import FrozenStudy
 from evalplan.study.models import model_spec
 from evalplan.study.workload import Workload
 from evalplan.version import __version__
 
 
 @dataclass(frozen=True)
-class _SplitBenchmark:
-    pin: BenchmarkPin
-    items: list[Item]
-    index: ItemIndex
+class Draft:
+    """A frozen study that is not written yet."""
+
+    study: FrozenStudy
+    item_files: dict[Path, bytes]
 
 
-def freeze(folder: StudyFolder, protocol: Protocol, progress: Progress) -> FrozenStudy:
+def freeze(
+    folder: StudyFolder, protocol: Protocol, progress: Progress, previous: FrozenStudy | None = None
+) -> FrozenStudy:
+    """`previous` is a lock that no model has answered under, and that may simply be replaced."""
+    draft = draft_study(folder, protocol, progress, previous)
+    if previous and previous.lock == draft.study.lock:
+        return previous
+    if previous:
+        for path in [folder.lock, *folder.item_files(), *folder.stage_files("pilot")]:
+            path.unlink()
+    folder.write_git_files()
+    write_items(draft)
+    folder.write(folder.lock, [to_document(draft.study.lock)])
+    return draft.study
+
+
+def write_items(draft: Draft) -> None:
+    for path, content in draft.item_files.items():
+        draft.study.folder.write(path, [content])
+
+
+def draft_study(
+    folder: StudyFolder, protocol: Protocol, progress: Progress, previous: FrozenStudy | None
+) -> Draft:
+    """What `previous` has pinned stays pinned, unless the protocol or a local file has changed."""
     progress.note("Freezing the protocol.")
-    benchmarks = {name: _split(protocol, name, folder.root) for name in protocol.benchmarks}
-    items = {name: benchmark.items for name, benchmark in benchmarks.items()}
-    for name, benchmark in benchmarks.items():
+    pinned = {n: pin_benchmark(protocol, n, folder.root, previous) for n in protocol.benchmarks}
+    files: dict[Path, bytes] = {}
+    for name, benchmark in pinned.items():
+        files[folder.items(name)] = b"".join(map(to_line, benchmark.items))
+        files[folder.item_index(name)] = to_document(benchmark.index)
         if benchmark.pin.duplicates:
             progress.note(f"{name}: left out {benchmark.pin.duplicates:,} repeats of other items.")
-    for model in protocol.models.values():
-        preflight.require_engine(model.engine)
+    _refuse_to_overwrite(folder, files, previous)
+    items = {name: benchmark.items for name, benchmark in pinned.items()}
     # The pool too: a prompt that is too long must not first show up after the plan is committed.
     every_item = Workload.of(protocol, "pilot", None, lambda _, name: items[name], samples=[0])
-    models = {name: _pin_model(protocol, name, folder, every_item) for name in protocol.models}
-    for name, pin in models.items():
+    models = {}
+    for name in protocol.models:
+        pin = previous and _kept_pin(previous, protocol, name, items)
+        models[name] = pin = pin or _pin_model(
+            _as_pinned(previous, protocol, name), name, folder, every_item
+        )
         asked = "its chat template" if pin.chat_template else "plain text"
         progress.note(f"{name}: {pin.dtype}, a context of {pin.context:,} tokens, {asked}.")
-
-    for path in [folder.lock, *folder.item_files(), *folder.stage_files("pilot")]:
-        path.unlink(missing_ok=True)
-    folder.write_git_files()
-    for name, benchmark in benchmarks.items():
-        folder.write(folder.items(name), map(to_line, benchmark.items))
-        folder.write(folder.item_index(name), [to_document(benchmark.index)])
     lock = Lock(
         evalplan_version=__version__,
         protocol=frozen_part(protocol),
         models=models,
-        benchmarks={name: benchmark.pin for name, benchmark in benchmarks.items()},
-        files=folder.digests(folder.item_files()),
+        benchmarks={name: benchmark.pin for name, benchmark in pinned.items()},
+        files={folder.name(path): digest(content) for path, content in sorted(files.items())},
     )
-    folder.write(folder.lock, [to_document(lock)])
-    return FrozenStudy(folder, lock, items)
+    return Draft(FrozenStudy(folder, lock, items), files)
 
 
-def _split(protocol: Protocol, name: str, root: Path) -> _SplitBenchmark:
-    benchmark, shown = protocol.benchmarks[name], prompt_columns(protocol, name)
-    source, rows = open_source(name, benchmark, needed_columns(benchmark, shown), root)
-    items, origins = build_items(benchmark, shown, rows)
-    contents = [content_key(item, shown) for item in items]
-    chosen = split_rows(contents, benchmark.items, name)
-    used, used_origins = [items[row] for row in chosen], [origins[row] for row in chosen]
-    _check_ids(used, used_origins)
-    pin = BenchmarkPin(
-        source=source,
-        rows=len(items),
-        duplicates=len(items) - len(set(contents)),
-        pilot=benchmark.items.pilot,
-        pool=len(used) - benchmark.items.pilot,
-        graders=pin_graders(f"benchmarks.{name}", benchmark, used, used_origins, root),
-    )
-    for grader in (load_grader(grader, root) for grader in pin.graders if grader.is_user_code):
-        first = used[0]
-        reply = (
-            benchmark.constrain.replace("{label}", first.reference) if benchmark.constrain else ""
-        )
-        try:
-            grader(reply, first.reference, first.labels, first.columns)
-        except GraderError as error:
-            raise GraderError(f"{error} It was tried on {reply!r}, a possible reply.") from error
-    return _SplitBenchmark(pin, used, ItemIndex(contents=contents))
-
-
-def _check_ids(items: list[Item], origins: list[str]) -> None:
-    first_at: dict[str, str] = {}
-    for item, origin in zip(items, origins, strict=True):
-        if item.id in first_at:
+def _refuse_to_overwrite(
+    folder: StudyFolder, files: dict[Path, bytes], previous: FrozenStudy | None
+) -> None:
+    for path in folder.item_files():
+        ours = previous and folder.name(path) in previous.lock.files
+        if not (ours or files.get(path) == path.read_bytes()):
             raise InputError(
-                f"{origin}: the id `{item.id}` also names another item ({first_at[item.id]}). "
-                "Make the ids unique, or remove `id` from the benchmark."
+                f"{folder.name(path)} lies where evalplan keeps its own copy of the items. Move "
+                "it to another folder, such as data/, and change `path` to match."
             )
-        first_at[item.id] = origin
+
+
+def _kept_pin(
+    previous: FrozenStudy, protocol: Protocol, name: str, items: dict[str, list[Item]]
+) -> ModelPin | None:
+    """The earlier pin, if nothing that it rests on has changed. That needs no model and no hub."""
+    old, new = previous.protocol, frozen_part(protocol)
+    if old.models.get(name) != new.models[name] or not all(
+        items[b] == previous.items.get(b)
+        and wording(old, name, b) == wording(new, name, b)
+        and old.benchmarks[b].constrain == new.benchmarks[b].constrain
+        for b in new.benchmarks
+    ):
+        return None
+    pin, model = previous.lock.models[name], protocol.models[name]
+    for written, weights in ((model.id, pin.weights), (model.adapter, pin.adapter)):
+        path = local_path(written, previous.folder.root) if written else None
+        if (
+            weights
+            and weights.files
+            and path
+            and path.is_dir()
+            and folder_digests(path, name) != weights.files
+        ):
+            return None
+    return pin
+
+
+def _as_pinned(previous: FrozenStudy | None, protocol: Protocol, name: str) -> Protocol:
+    """The protocol with a model's earlier commits and dtype: a branch may have moved since."""
+    if not (previous and name in previous.lock.models):
+        return protocol
+    old, new, pin = (
+        previous.protocol.models[name],
+        frozen_part(protocol).models[name],
+        previous.lock.models[name],
+    )
+    kept: dict[str, object] = {}
+    if (old.id, old.revision, old.engine) == (new.id, new.revision, new.engine):
+        kept = {
+            "revision": pin.weights.revision,
+            "dtype": new.dtype or (None if old.dtype else pin.dtype),
+        }
+    if pin.adapter and (old.adapter, old.adapter_revision) == (new.adapter, new.adapter_revision):
+        kept["adapter_revision"] = pin.adapter.revision
+    model = protocol.models[name].model_copy(update=kept)
+    return protocol.model_copy(update={"models": protocol.models | {name: model}})
 
 
 def _pin_model(protocol: Protocol, name: str, folder: StudyFolder, workload: Workload) -> ModelPin:

@@ -1,9 +1,10 @@
-"""A frozen study: its lock and its items."""
+"""A frozen study: its lock, its items, and the versions that amendments replaced."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from evalplan.errors import StageRefusedError
+from evalplan.preregistration.amendment import Amendment
 from evalplan.protocol.items import Item
 from evalplan.protocol.lock import Lock
 from evalplan.protocol.schema import Protocol
@@ -19,11 +20,19 @@ class ItemIndex(Record):
 
 
 @dataclass(frozen=True)
+class Version:
+    amendment: Amendment
+    study: "FrozenStudy"
+    """As it stood just before that amendment."""
+
+
+@dataclass(frozen=True)
 class FrozenStudy:
     folder: StudyFolder
     lock: Lock
     items: dict[str, list[Item]]
     """By benchmark, in the study's order: the pilot, then the pool."""
+    history: tuple[Version, ...] = ()
 
     @property
     def protocol(self) -> Protocol:
@@ -33,7 +42,20 @@ class FrozenStudy:
         return self.items[benchmark][: self.protocol.benchmarks[benchmark].items.pilot]
 
     def pool(self, benchmark: str) -> list[Item]:
-        return self.items[benchmark][self.protocol.benchmarks[benchmark].items.pilot :]
+        retired = set(self.lock.benchmarks[benchmark].retired)
+        after_pilot = self.items[benchmark][self.protocol.benchmarks[benchmark].items.pilot :]
+        return [item for item in after_pilot if item.id not in retired]
+
+    @property
+    def since_confirmation(self) -> tuple[Version, ...]:
+        """The history from the first amendment that was made with confirmation answers at hand."""
+        seen = (n for n, v in enumerate(self.history) if v.amendment.seen.confirmation_answers)
+        return self.history[next(seen, len(self.history)) :]
+
+    @property
+    def origin(self) -> StudyFolder:
+        """Where the plan lies under which confirmation began, or will begin."""
+        return next((version.study.folder for version in self.since_confirmation), self.folder)
 
 
 def open_study(folder: StudyFolder) -> FrozenStudy:
@@ -42,5 +64,17 @@ def open_study(folder: StudyFolder) -> FrozenStudy:
             f"There is no {folder.lock.name} in {folder.root}. Run `evalplan run-pilot` first."
         )
     lock = folder.read(Lock, folder.lock)
+    history: tuple[Version, ...] = ()
+    for number in range(1, len(lock.amendments) + 1):
+        amendment, earlier = (
+            folder.read(Amendment, folder.amendment(number)),
+            folder.version(number),
+        )
+        study = _with_items(earlier, folder.read(Lock, earlier.lock), history)
+        history += (Version(amendment, study),)
+    return _with_items(folder, lock, history)
+
+
+def _with_items(folder: StudyFolder, lock: Lock, history: tuple[Version, ...]) -> FrozenStudy:
     items = {name: list(folder.read_lines(Item, folder.items(name))) for name in lock.benchmarks}
-    return FrozenStudy(folder, lock, items)
+    return FrozenStudy(folder, lock, items, history)

@@ -102,12 +102,3 @@ def check_protocol(study: FrozenStudy, findings: Findings, look_outside: bool) -
         if digest_file(path) != study.lock.benchmarks[name].source.sha256:
             findings.fault("protocol", f"{benchmark.path} is not the file that was frozen.")
     return current
-
-
-def unchanged_protocol(study: FrozenStudy) -> Protocol:
-    """Refuse unless the protocol and the items are as they were frozen."""
-    findings = Findings()
-    current = check_protocol(study, findings, look_outside=True)
-    check_items(study, findings)
-    findings.refuse_on_fault()
-    return current

@@ -53,5 +53,5 @@ def _check_unchanged(folder: str, pin: WeightsPin, field: str) -> None:
     if changed := sorted({name for name, _ in found.items() ^ pin.files.items()}):
         raise StageRefusedError(
             f"{field}: {', '.join(changed)} in {folder} changed since the study was frozen. "
-            "Restore the folder, or start a new study."
+            "Restore the folder, or adopt it with `evalplan amend --reason TEXT`."
         )

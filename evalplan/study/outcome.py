@@ -1,18 +1,14 @@
 """results.json, as a pure function of the plan and the fresh answers."""
 
-from typing import Literal
-
 from evalplan.preregistration.course import Course
 from evalplan.preregistration.plan import Plan
 from evalplan.preregistration.results import (
-    ClaimOutcome,
-    ConfirmedComparison,
     OtherScores,
     claim_outcomes,
     confirm,
 )
+from evalplan.preregistration.results import Results as Results
 from evalplan.preregistration.sentences import result_sentence
-from evalplan.records import Record
 from evalplan.study.findings import Findings
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy
@@ -20,18 +16,8 @@ from evalplan.study.integrity import changed_figures, changed_files
 from evalplan.study.review import check_extent, review_stage
 from evalplan.study.scoring import Graders
 from evalplan.study.sheets import Sheet, Sheets
-from evalplan.study.summaries import ModelSummary, grading_caveat, summarise
+from evalplan.study.summaries import grading_caveat, summarise
 from evalplan.study.workload import confirmation_workload
-
-
-class Results(Record):
-    format_version: Literal[1] = 1
-    plan_hash: str
-    comparisons: list[ConfirmedComparison]
-    claims: list[ClaimOutcome]
-    models: list[ModelSummary]
-    files: dict[str, str]
-    """The SHA-256 of the confirmation's answers, runs and scores."""
 
 
 def replay_confirmation(
@@ -45,9 +31,15 @@ def replay_confirmation(
             check_extent(study.folder, workload, sheets, course.asked, findings, may_exceed=True)
             return None
         course.observe(lambda cell: sheets[cell].scores())
-    if not check_extent(study.folder, workload, sheets, course.asked, findings):
+    if not check_extent(
+        study.folder, workload, sheets, course.asked, findings, bool(plan.continues)
+    ):
         return None
-    fresh = {cell: sheet.head(course.asked[cell]) for cell, sheet in sheets.items()}
+    fresh = {
+        cell: sheet.head(course.asked[cell])
+        for cell, sheet in sheets.items()
+        if cell in course.asked
+    }
     comparisons = confirm(plan, course, {cell: _others(sheet) for cell, sheet in fresh.items()})
     results = Results(
         plan_hash=plan_hash,

@@ -1,17 +1,15 @@
 """Stage 1: freeze the protocol and run the pilot."""
 
 from evalplan.errors import StageRefusedError
-from evalplan.protocol.lock import Lock, changed_settings
 from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
 from evalplan.records import Record
 from evalplan.runner.progress import Progress
 from evalplan.study.collecting import Collector
-from evalplan.study.committed import open_plan
+from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.freeze import freeze
 from evalplan.study.frozen import FrozenStudy, open_study
-from evalplan.study.integrity import unchanged_protocol
 from evalplan.study.review import trusted_pilot
 from evalplan.study.summaries import ModelSummary, stage_warnings, summarise
 from evalplan.study.workload import pilot_workload
@@ -56,13 +54,12 @@ def run_pilot(folder: PathLike = ".", *, progress: Progress | None = None) -> Pi
 
 def _frozen(folder: StudyFolder, protocol: Protocol, progress: Progress) -> FrozenStudy:
     begun = folder.is_planned or folder.has_answers("pilot") or folder.has_answers("confirmation")
+    begun = begun or bool(folder.versions())
     if begun and not folder.is_frozen:
         raise StageRefusedError(
             f"{folder.root} holds answers or a plan, but {folder.lock.name} is missing. Restore it."
         )
     # Until a model has answered, nothing has been seen, so a setting that fails may be corrected.
-    if not folder.is_frozen or (
-        not begun and changed_settings(folder.read(Lock, folder.lock), protocol)
-    ):
-        return freeze(folder, protocol, progress)
-    return open_study(folder)
+    if begun:
+        return open_study(folder)
+    return freeze(folder, protocol, progress, open_study(folder) if folder.is_frozen else None)

@@ -9,6 +9,7 @@ from evalplan.preregistration.planner import PairPilot, Planner
 from evalplan.preregistration.sizing import PilotFigures
 from evalplan.protocol.design_schema import Budget
 from evalplan.runner.store import Run
+from evalplan.study.amendments import continuation_of
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.sheets import Sheet, Sheets
 
@@ -31,6 +32,7 @@ def build_plan(
         },
         pools={name: len(study.pool(name)) for name in protocol.benchmarks},
         prices=Prices({cell: _pace(sheet) for cell, sheet in pilot.items()}, loads),
+        continuation=continuation_of(study),
     )
     return planner.plan(folder.digests(folder.bound_by_plan()))
 

@@ -7,7 +7,7 @@ from evalplan.preregistration.plan import Plan
 from evalplan.protocol.lock import changed_settings
 from evalplan.protocol.reading import read_protocol
 from evalplan.records import Record
-from evalplan.study.folder import PathLike, Stage, StudyFolder
+from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
 from evalplan.study.integrity import recorded_plan_hash
 from evalplan.study.workload import pilot_workload
@@ -50,13 +50,13 @@ def status(folder: PathLike = ".") -> StatusResult:
     changes = []
     if place.is_frozen:
         study = open_study(place)
-        pilot = _count(place, "pilot", pilot_workload(study).size)
+        pilot = StageCount(stored=place.count_answers("pilot"), needed=pilot_workload(study).size)
         state = "piloted" if place.scores("pilot").exists() else "piloting"
-        changes = changed_settings(study.lock, protocol) if pilot.stored else []
+        changes = changed_settings(study.lock, protocol) if pilot.stored or study.history else []
     if place.is_planned:
         plan_hash = recorded_plan_hash(place)
         needed = sum(cost.answers for cost in place.read(Plan, place.plan).costs)
-        confirmation = _count(place, "confirmation", needed)
+        confirmation = StageCount(stored=place.count_answers("confirmation"), needed=needed)
         state = "confirming" if confirmation.stored else "planned"
         if place.results.exists():
             state = "finished"
@@ -68,13 +68,7 @@ def status(folder: PathLike = ".") -> StatusResult:
         pilot=pilot,
         confirmation=confirmation,
         plan_hash=plan_hash,
-        warnings=[f"Undo this change to protocol.yaml first: {change}" for change in changes],
+        warnings=[
+            f"Undo this change, or record it with `evalplan amend`: {change}" for change in changes
+        ],
     )
-
-
-def _count(folder: StudyFolder, stage: Stage, needed: int) -> StageCount:
-    stored = 0
-    for path in folder.answer_files(stage):
-        with path.open("rb") as file:
-            stored += sum(line.endswith(b"\n") for line in file)
-    return StageCount(stored=stored, needed=needed)

@@ -3,26 +3,11 @@
 from collections.abc import Iterator
 
 from evalplan.analysis.arrays import FLOAT_NOISE
+from evalplan.preregistration.results import ModelSummary as ModelSummary
 from evalplan.protocol.schema import Protocol
-from evalplan.records import Record
 from evalplan.study.sheets import Sheet, Sheets
 
 HIGH_RATE = 0.25
-
-
-class ModelSummary(Record):
-    """Rates are over the answers that are tested: the sampled ones, if there are any."""
-
-    model: str
-    benchmark: str
-    items: int
-    answers: int
-    accuracy: float
-    greedy_accuracy: float | None
-    secondary_accuracy: dict[str, float]
-    truncated_rate: float
-    unparsed_rate: float
-    reply_tokens: int
 
 
 def summarise(sheets: Sheets) -> list[ModelSummary]:

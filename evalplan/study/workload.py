@@ -1,7 +1,7 @@
 """The requests that a stage consists of. Collecting and auditing both derive them here."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalplan.preregistration.course import most_items
 from evalplan.preregistration.plan import Cell, Plan, longest_runs
@@ -9,6 +9,8 @@ from evalplan.protocol.items import Item
 from evalplan.protocol.prompts import Wording, wording
 from evalplan.protocol.schema import Protocol
 from evalplan.protocol.seeds import GREEDY, answer_seed
+from evalplan.protocol.split import fresh_order
+from evalplan.records import digest_file, digest_values
 from evalplan.runner.engines.base import Request
 from evalplan.study.folder import Stage
 from evalplan.study.frozen import FrozenStudy
@@ -34,6 +36,8 @@ class Workload:
     samples: Sequence[int]
     assignments: dict[tuple[str, str], Assignment]
     """By model and benchmark."""
+    entropy: str | None = None
+    """What the confirmation's seeds derive from."""
 
     @classmethod
     def of(
@@ -79,7 +83,7 @@ class Workload:
             sample=sample,
             system=asked.system,
             user=asked.user_text(item.placeholders()),
-            seed=answer_seed(decoding.seed, self.plan_hash, stream, benchmark, item.id, sample),
+            seed=answer_seed(decoding.seed, self.entropy, stream, benchmark, item.id, sample),
             temperature=decoding.temperature if sampled else 0.0,
             top_p=decoding.top_p if sampled else 1.0,
             top_k=decoding.top_k if sampled else 0,
@@ -96,10 +100,33 @@ def pilot_workload(study: FrozenStudy) -> Workload:
 
 def confirmation_workload(study: FrozenStudy, plan: Plan, plan_hash: str) -> Workload:
     """All that the plan may ask for. A sequential one mostly stops well short of it."""
+    if study.since_confirmation:
+        return continued_workload(study, plan.samples)
     runs = longest_runs((planned, most_items(planned)) for planned in plan.comparisons)
+    return _fresh_workload(study, plan_hash, plan.samples, lambda cell: runs.get(cell, 0))
 
-    def items_for(model: str, benchmark: str) -> Sequence[Item]:
-        return study.pool(benchmark)[: runs.get((model, benchmark), 0)]
 
-    samples = range(GREEDY if plan.greedy else 1, plan.samples + 1)
-    return Workload.of(study.protocol, "confirmation", plan_hash, items_for, samples)
+def continued_workload(study: FrozenStudy, samples: int) -> Workload:
+    """After a late amendment, answers stay tied to the first plan, anywhere in its pool."""
+    return _fresh_workload(study, digest_file(study.origin.plan), samples, lambda _: None)
+
+
+def _fresh_workload(
+    study: FrozenStudy, plan_hash: str, samples: int, items_of: Callable[[Cell], int | None]
+) -> Workload:
+    protocol, token = study.protocol, study.origin.token
+    # A token holds the authority's signature, which nobody could know before it was made.
+    entropy = digest_values(plan_hash, digest_file(token)) if token.exists() else plan_hash
+    pools = {
+        name: fresh_order(study.pool(name), benchmark.items, entropy)
+        for name, benchmark in protocol.benchmarks.items()
+    }
+    first = GREEDY if protocol.decoding.confirm_greedy or samples == 0 else 1
+    workload = Workload.of(
+        protocol,
+        "confirmation",
+        plan_hash,
+        lambda model, name: pools[name][: items_of((model, name))],
+        range(first, samples + 1),
+    )
+    return replace(workload, entropy=entropy)

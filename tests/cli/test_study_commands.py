@@ -49,7 +49,7 @@ def test_a_whole_study_on_screen_keeps_names_as_text(lab):
     assert "nothing was written" in run("commit-plan", study, "--dry-run").stdout
     plan = run("commit-plan", study).stdout
     assert (study / "plan.sha256").read_text()[:64] in plan
-    assert "Publish it" in plan
+    assert "Publish the hash" in plan
     assert "[bold]x[/] is better than :smile:" in run("run-confirmation", study).stdout
     assert "Audit passed." in run("audit", study).stdout
     assert "Next: evalplan audit" in run("status", study).stdout

@@ -16,7 +16,9 @@ FRESH = "confirmation/good.jsonl"
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch:
-        return Lab(tmp_path_factory.mktemp("lab"), monkeypatch).finished(rows=120)
+        return Lab(tmp_path_factory.mktemp("lab"), monkeypatch).finished(
+            rows=120, items={"pilot": 24}
+        )
 
 
 @pytest.fixture
@@ -65,11 +67,18 @@ def pilot_item_as_fresh(study):
     line(FRESH, 1, item_id=read_lines(study / "items/sums.jsonl")[0]["id"])(study)
 
 
+def moved_between_models(study):
+    answer = read_lines(study / FRESH)[0] | {"model": "poor", "text": "Moved."}
+    line("confirmation/poor.jsonl", 1, **answer)(study)
+
+
 TAMPERING = [
     (line(FRESH, 3, text="It is 0."), rf"{FRESH}, line 3 \(sums item"),
     (line("pilot/poor.jsonl", 5, text="x"), "pilot/poor.jsonl, line 5"),
     (line(FRESH, 2, seed=1), f"confirmation seeds: {FRESH}, line 2"),
     (line(FRESH, 2, plan_hash="0" * 64), "tied to another plan"),
+    (moved_between_models, "confirmation/poor.jsonl, line"),
+    (line(FRESH, 2, request_sha256="0" * 64), "answers another prompt"),
     (line(FRESH, 2, model="poor"), "is an answer of poor"),
     (line(FRESH, 2, format_version=2), "Upgrade evalplan"),
     (line("scores/confirmation.jsonl", 4, scores={"numeric": 0.5}), "not the stored 0.5"),

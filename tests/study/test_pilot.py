@@ -164,3 +164,30 @@ def test_a_second_process_is_refused(lab):
     study = lab.study()
     with StudyFolder(study).exclusive(), pytest.raises(StageRefusedError, match="Another evalplan"):
         evalplan.run_pilot(study)
+
+
+@pytest.mark.parametrize("name", ["sums.jsonl", "raw.jsonl"])
+def test_the_users_own_files_under_items_are_never_touched(lab, name):
+    study = lab.study(benchmarks={"sums": {"path": f"items/{name}"}})
+    (study / "items").mkdir()
+    content = (study / "sums.jsonl").rename(study / "items" / name).read_bytes()
+    with pytest.raises(InputError, match="Move it"):
+        evalplan.run_pilot(study)
+    assert (study / "items" / name).read_bytes() == content
+
+
+def test_data_may_be_repaired_until_a_model_has_answered(lab):
+    study = lab.study()
+    lab.interrupt_after = 0
+    with pytest.raises(KeyboardInterrupt):
+        evalplan.run_pilot(study)
+    write_lines(study / "sums.jsonl", sums(40))
+    evalplan.run_pilot(study)
+    assert len(read_lines(study / "items/sums.jsonl")) == 40
+
+
+def test_repeats_with_other_references_are_refused(lab):
+    study = lab.study()
+    write_lines(study / "sums.jsonl", sums(40) + [row | {"answer": 0} for row in sums(5)])
+    with pytest.raises(InputError, match=r"line 41 asks the same as sums\.jsonl, line 1"):
+        evalplan.run_pilot(study)

@@ -81,7 +81,8 @@ class Lab:
             "models": specs,
             "benchmarks": {"sums": {"path": "sums.jsonl"}},
             "decoding": {"samples": 3},
-            "items": {"pilot": 24},
+            # By default the pool's order follows the plan hash, and so the pilot's timings.
+            "items": {"pilot": 24, "order": "python-shuffle"},
             "plan": {"rule": "fixed", "smallest_effect": 0.2},
         }
         (place / "protocol.yaml").write_text(yaml.safe_dump(protocol | sections, sort_keys=False))

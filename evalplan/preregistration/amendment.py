@@ -1,0 +1,118 @@
+"""An amendment's record, and what a change between two locks touches."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evalplan.preregistration.plan import Cell, Pair
+from evalplan.protocol.lock import Lock
+from evalplan.protocol.model_schema import Prompting
+from evalplan.protocol.prompts import wording
+from evalplan.records import Record, differences
+
+# The pins say what these came to, and a longer context changes no answer that fitted.
+_NOT_IDENTITY = {"benchmarks", "context", "dtype", "chat_template", "revision", "adapter_revision"}
+
+
+class Change(Record):
+    field: str
+    old: Any
+    new: Any
+
+
+class Seen(Record):
+    """What the study held when it was amended."""
+
+    pilot_answers: int
+    plan_hash: str | None
+    confirmation_answers: int
+    results: bool
+
+
+class Amendment(Record):
+    format_version: Literal[1] = 1
+    number: int
+    reason: str
+    made_at: str
+    previous: str | None
+    """The digest of the amendment before. The lock holds the digest of each."""
+    changes: list[Change]
+    seen: Seen
+    files: dict[str, str]
+    """The digests of the earlier version, which is kept whole beside this record."""
+
+
+def lock_changes(old: Lock, new: Lock) -> list[Change]:
+    """Each changed setting, and each pinned model, source or grader file that is another now."""
+    changes = list(differences(old.protocol, new.protocol))
+    for name in sorted(old.models.keys() & new.models.keys()):
+        pins = differences(old.models[name], new.models[name], 0)
+        changes += [(f"models.{name}.{f}", a, b) for f, a, b in pins if "." in f]
+    for name in sorted(old.benchmarks.keys() & new.benchmarks.keys()):
+        before, after = old.benchmarks[name], new.benchmarks[name]
+        sources = differences(before.source, after.source)
+        changes += [(f"benchmarks.{name}.{field}", a, b) for field, a, b in sources]
+        versions = {pin.name: pin.identity for pin in before.graders}
+        changes += [
+            (f"benchmarks.{name}.{pin.name}", versions[pin.name], pin.identity)
+            for pin in after.graders
+            if versions.get(pin.name, pin.identity) != pin.identity
+        ]
+    return [Change(field=field, old=_plain(a), new=_plain(b)) for field, a, b in changes]
+
+
+def _plain(value: Any) -> Any:
+    """As it comes back from JSON."""
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return [_plain(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+
+def same_model(old: Lock, new: Lock, name: str) -> bool:
+    """Whether it would give the same answer to the same request."""
+
+    def identity(lock: Lock) -> object:
+        left_out = _NOT_IDENTITY | Prompting.model_fields.keys()
+        settings = lock.protocol.models[name].model_dump(exclude=left_out)
+        return settings, lock.models[name].model_dump(exclude={"context"})
+
+    return name in old.models and name in new.models and identity(old) == identity(new)
+
+
+def same_items(old: Lock, new: Lock, name: str) -> bool:
+    def identity(lock: Lock) -> object:
+        return lock.benchmarks[name].items_sha256, lock.benchmarks[name].pilot
+
+    return name in old.benchmarks and name in new.benchmarks and identity(old) == identity(new)
+
+
+def same_requests(old: Lock, new: Lock, cell: Cell) -> bool:
+    def asked(lock: Lock) -> object:
+        return wording(lock.protocol, *cell), lock.protocol.benchmarks[cell[1]].constrain
+
+    return (
+        same_model(old, new, cell[0]) and same_items(old, new, cell[1]) and asked(old) == asked(new)
+    )
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What a run of amendments has touched. Changing something back does not undo it."""
+
+    steps: tuple[tuple[Lock, Lock], ...]
+
+    def redesigns(self, pair: Pair) -> bool:
+        """Whether the pair's question, answers or planning changed."""
+        return any(
+            _design(old) != _design(new) or not all(same_requests(old, new, c) for c in pair.cells)
+            for old, new in self.steps
+        )
+
+    def regrades(self, pair: Pair) -> bool:
+        locks: Iterable[Lock] = (lock for step in self.steps for lock in step)
+        primary = [lock.benchmarks[pair.benchmark].graders[0] for lock in locks]
+        return len({(pin.name, pin.identity) for pin in primary}) > 1
+
+
+def _design(lock: Lock) -> object:
+    return lock.protocol.plan, lock.protocol.claims, lock.protocol.decoding

@@ -1,0 +1,167 @@
+"""What follows from a study's amendments. `amend` acts on it, and the audit checks it."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from evalplan.preregistration.amendment import (
+    Amendment,
+    Impact,
+    Seen,
+    lock_changes,
+    same_items,
+    same_model,
+)
+from evalplan.preregistration.continuation import Continuation
+from evalplan.preregistration.plan import Plan
+from evalplan.preregistration.results import Results
+from evalplan.records import digest_file
+from evalplan.runner.store import StoredAnswer, read_answers, request_digest
+from evalplan.study.findings import Findings
+from evalplan.study.folder import PathLike, Stage, StudyFolder
+from evalplan.study.frozen import FrozenStudy, ItemIndex, open_study
+from evalplan.study.integrity import changed_files
+from evalplan.study.workload import Workload, continued_workload, pilot_workload
+
+STAGES: tuple[Stage, ...] = ("pilot", "confirmation")
+
+
+def read_amendments(folder: PathLike) -> list[Amendment]:
+    place = StudyFolder(folder)
+    return [version.amendment for version in open_study(place).history] if place.is_frozen else []
+
+
+def seen_in(folder: StudyFolder) -> Seen:
+    return Seen(
+        pilot_answers=folder.count_answers("pilot"),
+        plan_hash=digest_file(folder.plan) if folder.is_planned else None,
+        confirmation_answers=folder.count_answers("confirmation"),
+        results=folder.results.exists(),
+    )
+
+
+def continuation_of(study: FrozenStudy) -> Continuation | None:
+    """None unless the study was amended with confirmation answers at hand."""
+    versions = [version.study for version in study.since_confirmation]
+    if not versions:
+        return None
+    finished = [
+        v.folder.read(Results, v.folder.results) for v in versions if v.folder.results.exists()
+    ]
+    return Continuation(
+        original=study.origin.read(Plan, study.origin.plan),
+        original_hash=digest_file(study.origin.plan),
+        impact=Impact(tuple(pairwise(each.lock for each in (*versions, study)))),
+        finished_items={c.pair: c.items for r in finished for c in r.comparisons if c.items},
+    )
+
+
+def retired_items(study: FrozenStudy) -> dict[str, list[str]]:
+    """The items of each pool whose answers an earlier version has seen.
+
+    A confirmation that goes on with the same items keeps them, and is exploratory where changed.
+    """
+    locks = [*(version.study.lock for version in study.history), study.lock]
+    answered = [_answered(version.study) for version in study.history]
+    retired = {}
+    for name, items in study.items.items():
+        # Versions since these very items were pinned have taken nothing from their pool.
+        pinned_at = len(answered)
+        while pinned_at and same_items(locks[pinned_at - 1], study.lock, name):
+            pinned_at -= 1
+        barred = set().union(*answered[:pinned_at])
+        known = _identities(study, name) if barred else {}
+        pool = items[study.lock.benchmarks[name].pilot :]
+        retired[name] = [item.id for item in pool if barred.intersection(known.get(item.id, ()))]
+    return retired
+
+
+def _answered(study: FrozenStudy) -> set[object]:
+    paths = (path for stage in STAGES for path in study.folder.answer_files(stage))
+    answers = (stored.answer for path in paths for stored in read_answers(path, path.name))
+    answered = {(answer.benchmark, answer.item_id) for answer in answers}
+    known = {name: _identities(study, name) for name in study.items}
+    return {key for name, item in answered for key in known.get(name, {}).get(item, ())}
+
+
+def _identities(study: FrozenStudy, name: str) -> dict[str, tuple[object, object]]:
+    """An item is known by its content and by its row: a new prompt may show other columns."""
+    contents = study.folder.read(ItemIndex, study.folder.item_index(name)).contents
+    benchmark = study.protocol.benchmarks[name]
+    source = study.lock.benchmarks[name].source, benchmark.config, benchmark.split
+    return {item.id: (contents[item.row], (source, item.row)) for item in study.items[name]}
+
+
+def kept_answers(study: FrozenStudy, stage: Stage, model: str) -> Iterator[StoredAnswer]:
+    """The answers of the version before that are still answers to this version's requests."""
+    before, workload = study.history[-1].study, _workload(study, stage)
+    if workload is None or not same_model(before.lock, study.lock, model):
+        return
+    path = before.folder.answers(stage, model)
+    for stored in read_answers(
+        path,
+        f"{before.folder.root.parent.name}/{path.relative_to(before.folder.root.parent).as_posix()}",
+    ):
+        answer = stored.answer
+        assignment = workload.assignments.get((model, answer.benchmark))
+        position = assignment.position.get(answer.item_id) if assignment else None
+        if assignment and position is not None and answer.sample in workload.samples:
+            request = workload.request(assignment, assignment.items[position], answer.sample)
+            if (request.seed, request_digest(request)) == (answer.seed, answer.request_sha256):
+                yield stored
+
+
+def _workload(study: FrozenStudy, stage: Stage) -> Workload | None:
+    if stage == "pilot":
+        return pilot_workload(study)
+    continuation = continuation_of(study)
+    if continuation is None:
+        return None
+    return continued_workload(study, continuation.samples(study.protocol.decoding))
+
+
+def check_amendments(study: FrozenStudy, findings: Findings) -> None:
+    count = len(study.history)
+    summary = f"{count} in an unbroken chain, each with its earlier version" if count else "none"
+    with findings.catching("amendments"):
+        findings.checked("amendments", summary, _faults(study))
+
+
+def _faults(study: FrozenStudy) -> Iterator[str]:
+    folder, chain = study.folder, study.lock.amendments
+    for kept in folder.versions():
+        if kept.root not in (version.study.folder.root for version in study.history):
+            yield (
+                f"{folder.name(kept.root)} is not in the chain of {folder.lock.name}. If an "
+                "amendment was interrupted, run `evalplan amend` again."
+            )
+    later = [*(version.study for version in study.history[1:]), study]
+    for number, (version, after) in enumerate(zip(study.history, later, strict=False), 1):
+        record, before, path = version.amendment, version.study, folder.amendment(number)
+        name = folder.name(path)
+        links = (digest_file(path), record.number, record.previous, before.lock.amendments)
+        if links != (chain[number - 1], number, ([None, *chain])[number - 1], chain[: number - 1]):
+            yield f"{name} is not the amendment that the chain holds at its place."
+        for fault in changed_files(
+            before.folder, record.files, before.folder.version_files(), path
+        ):
+            yield f"{folder.name(before.folder.root)}/{fault}"
+        if (record.changes, record.seen) != (
+            lock_changes(before.lock, after.lock),
+            seen_in(before.folder),
+        ):
+            yield f"{name} does not say what was changed and what had been seen."
+        yield from _lost_answers(after, name)
+    for each in later if study.history else []:
+        if retired_items(each) != {name: pin.retired for name, pin in each.lock.benchmarks.items()}:
+            yield f"{folder.name(each.folder.lock)} treats items as fresh that had been answered."
+
+
+def _lost_answers(study: FrozenStudy, amendment: str) -> Iterator[str]:
+    """An amendment must not be a way to ask the same question again for a better answer."""
+    for stage in STAGES:
+        for model in study.protocol.models:
+            path = study.folder.answers(stage, model)
+            present = {stored.sha256 for stored in read_answers(path, path.name)}
+            for stored in kept_answers(study, stage, model):
+                if stored.sha256 not in present:
+                    yield f"{stored.where} still applied after {amendment}, but was not kept."
