@@ -11,6 +11,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from evalplan.errors import InputError
 
+MAX_VALUES = 2_000_000
+MAX_CONTAINERS = 400_000
+MAX_DEPTH = 32
+_FAULTS_READ = 100_000
+
 
 class Record(BaseModel):
     """Frozen, with no unknown key and no NaN."""
@@ -36,17 +41,44 @@ def to_line(record: Record) -> bytes:
 def parse(kind: type[R], raw: bytes, where: str) -> R:
     """Read one stored record; `where` names its file and line in an error."""
     try:
-        return kind.model_validate(json.loads(raw))
+        values = _load(raw)
+    except RecursionError:
+        raise InputError(
+            f"{where} is past the limit of {MAX_VALUES:,} values in {MAX_CONTAINERS:,} lists and "
+            f"objects, nested at most {MAX_DEPTH} deep."
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{where} is damaged: it is not JSON ({error}).") from None
+    try:
+        return kind.model_validate(values)
     except ValidationError as error:
+        if error.error_count() > _FAULTS_READ:
+            raise InputError(f"{where} is damaged in {error.error_count():,} places.") from None
         faults = error.errors()
         if any(fault["loc"] == ("format_version",) for fault in faults):
             raise InputError(
                 f"{where} has a format version that this evalplan does not know. Upgrade evalplan."
             ) from None
-        field = ".".join(map(str, faults[0]["loc"])) or "the record"
-        raise InputError(f"{where} is damaged: {field}: {faults[0]['msg']}.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where} is damaged: it is not JSON ({error}).") from None
+        location = (*faults[0]["loc"], *faults[0].get("ctx", {}).get("at", ()))
+        field, fault = ".".join(map(str, location)) or "the record", faults[0]["msg"].rstrip(".")
+        raise InputError(f"{where} is damaged: {field:.200}: {fault}.") from None
+
+
+def _load(raw: bytes) -> Any:
+    """Raises RecursionError past any limit, as the standard library does past its own."""
+    openings = raw.count(b"[") + raw.count(b"{")
+    if len(raw) > MAX_VALUES and openings + raw.count(b",") > MAX_VALUES:
+        raise RecursionError
+    values = json.loads(raw)
+    level, containers = [values] * (openings > MAX_DEPTH), 0
+    for _ in range(MAX_DEPTH + 1):
+        level = [each for each in level if isinstance(each, dict | list)]
+        if not level:
+            return values
+        if (containers := containers + len(level)) > MAX_CONTAINERS:
+            break
+        level = [v for each in level for v in (each.values() if isinstance(each, dict) else each)]
+    raise RecursionError
 
 
 def differences(old: Record, new: Record, tolerance: float = 0) -> Iterator[tuple[str, Any, Any]]:

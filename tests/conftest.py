@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.examples import example_copy
 from tests.support.lab import Lab
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -26,3 +27,9 @@ def shared_file():
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     return Lab(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def finished(tmp_path_factory):
+    """A test's own copy of one of the example studies, by name."""
+    return lambda name="fixed": example_copy(name, tmp_path_factory)

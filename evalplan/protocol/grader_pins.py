@@ -9,6 +9,8 @@ from evalplan.protocol.benchmark_schema import Benchmark
 from evalplan.protocol.items import Item
 from evalplan.records import Record, digest
 
+MAX_GRADER_BYTES = 2_000_000
+
 
 class GraderPin(Record):
     name: str
@@ -88,6 +90,8 @@ def _source(name: str, root: Path) -> bytes:
             f"The grader {name} needs its file inside the study folder, named by a relative "
             "path, so that an auditor has it too."
         )
+    if path.stat().st_size > MAX_GRADER_BYTES:
+        raise InputError(f"The grader {name} is past the limit of {MAX_GRADER_BYTES:,} bytes.")
     return path.read_bytes()
 
 

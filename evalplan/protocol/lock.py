@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from evalplan.protocol.grader_pins import GraderPin
 from evalplan.protocol.model_schema import SPEED_ARGUMENTS, Dtype
 from evalplan.protocol.schema import Protocol
+from evalplan.protocol.size_limits import MAX_AMENDMENTS, MAX_GRADERS
 from evalplan.protocol.sources import SourcePin
 from evalplan.protocol.weights import WeightsPin
 from evalplan.records import Record, differences
@@ -28,7 +29,7 @@ class BenchmarkPin(Record):
     duplicates: int
     pilot: int
     pool: int
-    graders: list[GraderPin] = Field(min_length=1)
+    graders: list[GraderPin] = Field(min_length=1, max_length=MAX_GRADERS)
     """The primary one first."""
     retired: list[str] = Field(default_factory=list)
     """The ids of pool items that were answered before an amendment, and so are not fresh."""
@@ -42,7 +43,7 @@ class Lock(Record):
     benchmarks: dict[str, BenchmarkPin]
     files: dict[str, str]
     """The digests of the stored items."""
-    amendments: list[str] = Field(default_factory=list)
+    amendments: list[str] = Field(default_factory=list, max_length=MAX_AMENDMENTS)
     """The digest of each amendment's record, oldest first."""
 
     @model_validator(mode="after")

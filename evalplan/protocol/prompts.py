@@ -10,6 +10,7 @@ from evalplan.protocol.model_schema import Prompting
 from evalplan.protocol.schema import Protocol
 
 CHOICES = "choices"
+MAX_PROMPT_CHARACTERS = 16_000_000
 # Narrower than str.format, so that \boxed{} and JSON examples need no escaping.
 _PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}|\{ ?([^\W\d][\w .-]*)\}")
 
@@ -23,10 +24,18 @@ class Wording:
     max_tokens: int
 
     def user_text(self, columns: Mapping[str, str]) -> str:
-        filled = _PLACEHOLDER.sub(
-            lambda match: columns[column_key(match[2])] if match[2] else "{" + match[1] + "}",
-            self.prompt,
-        )
+        room = MAX_PROMPT_CHARACTERS
+
+        def fill(match: re.Match[str]) -> str:
+            nonlocal room
+            text = columns[column_key(match[2])] if match[2] else "{" + match[1] + "}"
+            if (room := room - len(text)) < 0:
+                raise InputError(
+                    f"A prompt is past the limit of {MAX_PROMPT_CHARACTERS:,} characters."
+                )
+            return text
+
+        filled = _PLACEHOLDER.sub(fill, self.prompt)
         return f"{self.few_shot.rstrip()}\n\n{filled}" if self.few_shot else filled
 
     @property

@@ -9,8 +9,7 @@ from evalplan.protocol.benchmark_schema import Benchmark, ItemSplit
 from evalplan.protocol.design_schema import Claim, Decoding, Planning
 from evalplan.protocol.fields import Name, PassedThrough, Section, fault, suggestion
 from evalplan.protocol.model_schema import EngineName, Model
-
-MAX_MODELS = 200
+from evalplan.protocol.size_limits import check_design, check_sections
 
 
 def _pairs(value: Any) -> Any:
@@ -26,7 +25,7 @@ class Protocol(Section):
     name: Name = "study"
     engine: EngineName = "vllm"
     engine_args: PassedThrough = Field(default_factory=dict)
-    models: dict[Name, Model] = Field(max_length=MAX_MODELS)
+    models: dict[Name, Model]
     benchmarks: dict[Name, Benchmark] = Field(min_length=1)
     decoding: Decoding = Decoding()
     items: ItemSplit = ItemSplit()
@@ -45,6 +44,7 @@ class Protocol(Section):
     def _hand_down_defaults(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
+        check_sections(values)
         handed = dict(values)
         if isinstance(models := values.get("models"), dict):
             handed["models"] = {name: _model(spec, values) for name, spec in models.items()}
@@ -54,6 +54,7 @@ class Protocol(Section):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
+        check_design(self)
         if len(self.models) < 2:
             raise fault("needs at least two models to compare.", "models")
         for section, names in (("models", self.models), ("benchmarks", self.benchmarks)):

@@ -1,5 +1,6 @@
 """Where a benchmark's rows come from, and the pin that says which rows they were."""
 
+import os
 from collections.abc import Iterator, Set
 from itertools import islice
 from pathlib import Path
@@ -23,7 +24,8 @@ class SourcePin(Record):
 
 def local_path(written: str, root: Path) -> Path:
     """A path from the protocol, which is relative to the study folder."""
-    return root / Path(written).expanduser()
+    # Unlike Path's, this leaves the home of a user from another machine as it is.
+    return root / os.path.expanduser(written)  # noqa: PTH111
 
 
 def open_source(

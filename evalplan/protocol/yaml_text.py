@@ -12,6 +12,7 @@ from evalplan.errors import InputError
 
 MAX_VALUES = 100_000
 MAX_DEPTH = 20
+MAX_CHARACTERS = 10_000_000
 
 Location = tuple[str | int, ...]
 # In double quotes, the \b of \boxed is a backspace, and the \t of \text a tab.
@@ -46,8 +47,9 @@ class Document:
     def __init__(self, text: str, filename: str) -> None:
         self._text, self._filename = text, filename
         self._lines: dict[Location, int] = {}
-        self._count = 0
+        self._count = self._characters = 0
         try:
+            self._count_written(text)
             root = yaml.compose(text, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -67,14 +69,27 @@ class Document:
         parents = (location[:length] for length in range(len(location), 0, -1))
         return next((self._lines[parent] for parent in parents if parent in self._lines), None)
 
-    def _convert(self, node: yaml.Node, location: Location) -> Any:
-        # Counted here because aliases multiply a small file.
-        self._count += 1
-        if self._count > MAX_VALUES or len(location) > MAX_DEPTH:
+    def _count_written(self, text: str) -> None:
+        """Stop at the limits, where composing would first take in the whole file."""
+        count = depth = 0
+        for event in yaml.parse(text, Loader=yaml.SafeLoader):
+            count += isinstance(event, yaml.NodeEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            self._within_limits(count, depth - 1)
+
+    def _within_limits(self, values: int, depth: int) -> None:
+        if values > MAX_VALUES or depth > MAX_DEPTH or self._characters > MAX_CHARACTERS:
             raise InputError(
-                f"{self._filename} is past the limit of {MAX_VALUES:,} values, "
-                f"nested at most {MAX_DEPTH} deep."
+                f"{self._filename} is past the limit of {MAX_VALUES:,} values with "
+                f"{MAX_CHARACTERS:,} characters, nested at most {MAX_DEPTH} deep."
             )
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        # Counted again here because aliases multiply a small file.
+        self._count += 1
+        self._characters += len(node.value) + len(str(location[-1:]))
+        self._within_limits(self._count, len(location))
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location)
         if isinstance(node, yaml.SequenceNode):

@@ -10,6 +10,7 @@ from evalplan.records import Record
 from evalplan.study import regeneration
 from evalplan.study.amendments import check_amendments
 from evalplan.study.answers import checked_answers
+from evalplan.study.archive import opened
 from evalplan.study.committed import check_plan
 from evalplan.study.conclusions import CANNOT_EXCLUDE, AuditFindings, conclude
 from evalplan.study.findings import Check, Findings
@@ -49,9 +50,20 @@ def audit(
     Needs no network and no model, and writes nothing. `expect` is the plan hash as it was
     published. A grader from the study folder runs only with `allow_code`. `timestamp_root` is a PEM
     file of the authorities that you trust. `regenerate` loads the models after all, asks them again
-    for so many random answers, and reports the agreement.
+    for so many random answers, and reports the agreement. `folder` may be an exported archive.
     """
-    place, findings = StudyFolder(folder), Findings()
+    with opened(folder) as place:
+        return _audit(place, expect, allow_code, timestamp_root, regenerate)
+
+
+def _audit(
+    place: StudyFolder,
+    expect: str | None,
+    allow_code: bool,
+    timestamp_root: PathLike | None,
+    regenerate: int,
+) -> AuditResult:
+    findings = Findings()
     expected = None if expect is None else expect.strip().lower().removeprefix("sha256:")
     if expected is not None and not re.fullmatch(r"[0-9a-f]{64}", expected):
         raise InputError("The expected hash must be all 64 hexadecimal digits of the plan hash.")

@@ -41,6 +41,10 @@ class Findings:
         if self._counts[name] <= FAULTS_SHOWN:
             self._faults.setdefault(name, []).append(detail)
 
+    def count_more(self, name: str, faults: int) -> None:
+        """Faults like the last one, too many to spell out."""
+        self._counts[name] += faults
+
     def failed(self, name: str) -> bool:
         return name in self._faults
 
@@ -51,6 +55,8 @@ class Findings:
             yield
         except (EvalplanError, OSError) as error:
             self.fault(name, str(error))
+        except (ArithmeticError, ValueError, RuntimeError) as error:
+            self.fault(name, f"The study holds a value that cannot be used: {error!s:.200}")
 
     @property
     def checks(self) -> list[Check]:

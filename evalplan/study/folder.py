@@ -149,7 +149,9 @@ class StudyFolder:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.partial")
         try:
-            with partial.open("wb") as file:
+            # A link left under this name must not be written through.
+            partial.unlink(missing_ok=True)
+            with partial.open("xb") as file:
                 file.writelines(chunks)
                 file.flush()
                 os.fsync(file.fileno())

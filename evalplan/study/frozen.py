@@ -8,6 +8,7 @@ from evalplan.preregistration.amendment import Amendment
 from evalplan.protocol.items import Item
 from evalplan.protocol.lock import Lock
 from evalplan.protocol.schema import Protocol
+from evalplan.protocol.size_limits import check_workload
 from evalplan.records import Record
 from evalplan.study.folder import StudyFolder
 
@@ -33,6 +34,9 @@ class FrozenStudy:
     items: dict[str, list[Item]]
     """By benchmark, in the study's order: the pilot, then the pool."""
     history: tuple[Version, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_workload(self.protocol, sum(map(len, self.items.values())))
 
     @property
     def protocol(self) -> Protocol:

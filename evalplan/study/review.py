@@ -12,7 +12,7 @@ from evalplan.protocol.graders import Grader
 from evalplan.protocol.items import Item
 from evalplan.runner.store import AnswerKey, StoredAnswer
 from evalplan.study.answers import checked_answers, describe
-from evalplan.study.findings import Findings
+from evalplan.study.findings import FAULTS_SHOWN, Findings
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Graders, Score, grade_answer
@@ -88,9 +88,10 @@ def check_extent(
     check, whole = f"{workload.stage} answers", True
     for cell, sheet in sheets.items():
         where, items = folder.name(folder.answers(workload.stage, cell[0])), asked.get(cell, 0)
-        for item, sample in sheet.missing(items):
+        for item, sample in (shown := sheet.missing(items, most=FAULTS_SHOWN)):
             whole = False
             findings.fault(check, f"{where} lacks {cell[1]} item {item.id}, sample {sample}.")
+        findings.count_more(check, int(np.count_nonzero(~sheet.filled[:items])) - len(shown))
         for row in [] if may_exceed else np.flatnonzero(sheet.filled[items:].any(axis=1)):
             whole, item = False, sheet.assignment.items[items + int(row)]
             findings.fault(check, f"{where} answers {cell[1]} item {item.id}, after its last look.")

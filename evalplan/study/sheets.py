@@ -41,10 +41,11 @@ class Sheet:
         self.reply_tokens += answer.reply_tokens
         self.seconds += answer.seconds
 
-    def missing(self, items: int) -> list[tuple[Item, int]]:
-        """Each item and sample without an answer, among the first `items`."""
-        cells = np.argwhere(~self.filled[:items]).tolist()
-        return [(self.assignment.items[row], self.samples[column]) for row, column in cells]
+    def missing(self, items: int, most: int | None = None) -> list[tuple[Item, int]]:
+        """Each item and sample without an answer, among the first `items`; at `most` so many."""
+        rows = np.flatnonzero(~self.filled[:items].all(axis=1))[:most]
+        cells = np.argwhere(~self.filled[rows])[:most].tolist()
+        return [(self.assignment.items[int(rows[at])], self.samples[n]) for at, n in cells]
 
     def head(self, items: int) -> "Sheet":
         """The first `items` rows, which must hold all the answers."""
