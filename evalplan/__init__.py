@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from evalplan.errors import EvalplanError as EvalplanError
     from evalplan.protocol.graders import Grade as Grade
     from evalplan.protocol.graders import grade as grade
+    from evalplan.report.exporting import ExportResult as ExportResult
+    from evalplan.report.exporting import export as export
+    from evalplan.report.study_report import ReportResult as ReportResult
+    from evalplan.report.study_report import write_report as write_report
     from evalplan.runner.progress import Progress as Progress
     from evalplan.study.amending import AmendResult as AmendResult
     from evalplan.study.amending import amend as amend
@@ -37,6 +41,8 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "errors": ["EvalplanError"],
     "protocol.graders": ["Grade", "grade"],
+    "report.exporting": ["ExportResult", "export"],
+    "report.study_report": ["ReportResult", "write_report"],
     "runner.progress": ["Progress"],
     "study.amending": ["AmendResult", "amend"],
     "study.auditing": ["AuditResult", "audit"],

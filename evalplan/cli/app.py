@@ -8,7 +8,9 @@ import typer
 from evalplan.cli import amend, audit, commit_plan, demo, init, run_confirmation, run_pilot, status
 from evalplan.cli.calibrate import calibrate
 from evalplan.cli.compare import compare
+from evalplan.cli.export import export
 from evalplan.cli.power import power
+from evalplan.cli.report import report
 from evalplan.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -18,6 +20,8 @@ for study_command in (
     commit_plan.commit_plan,
     run_confirmation.run_confirmation,
     audit.audit,
+    report,
+    export,
     status.status,
     amend.amend,
     demo.demo,

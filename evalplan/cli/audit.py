@@ -4,21 +4,25 @@ from typing import Annotated
 import typer
 
 import evalplan
-from evalplan.cli.output import JsonFlag, StudyArgument, respond
+from evalplan.cli.output import JsonFlag, StudyOrArchive, respond
 from evalplan.report.study_views import show_audit
+
+ExpectOption = Annotated[
+    str | None, typer.Option(metavar="HASH", help="The plan hash as it was published.")
+]
+AllowCodeFlag = Annotated[
+    bool, typer.Option("--allow-code", help="Run the study's own Python graders.")
+]
+TimestampRootOption = Annotated[
+    Path | None, typer.Option(metavar="PEM", help="The timestamp authority's root certificate.")
+]
 
 
 def audit(
-    folder: StudyArgument = Path(),
-    expect: Annotated[
-        str | None, typer.Option(metavar="HASH", help="The plan hash as it was published.")
-    ] = None,
-    allow_code: Annotated[
-        bool, typer.Option("--allow-code", help="Run the study's own Python graders.")
-    ] = False,
-    timestamp_root: Annotated[
-        Path | None, typer.Option(metavar="PEM", help="The timestamp authority's root certificate.")
-    ] = None,
+    folder: StudyOrArchive = Path(),
+    expect: ExpectOption = None,
+    allow_code: AllowCodeFlag = False,
+    timestamp_root: TimestampRootOption = None,
     regenerate: Annotated[
         int, typer.Option(metavar="N", help="Ask the models again for N random answers.")
     ] = 0,

@@ -19,6 +19,9 @@ T = TypeVar("T")
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
 StudyArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The study folder.")]
+StudyOrArchive = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The study folder, or its exported archive.")
+]
 
 
 def respond(action: Callable[[], T], view: Callable[[Console, T], None], as_json: bool) -> T:

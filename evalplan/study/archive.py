@@ -29,8 +29,13 @@ _UNSAFE_PART = re.compile(
 
 def write_archive(folder: StudyFolder, files: Iterable[Path], target: Path) -> None:
     """Without dates, owners or compression, which would all differ between machines."""
+    paths = {folder.name(path): path for path in files}
+    try:
+        _files_by_name([zipfile.ZipInfo(name) for name in paths])
+    except InputError as error:
+        raise InputError(f"An audit would refuse this archive: {error}.") from None
     with zipfile.ZipFile(target, "w") as archive:
-        for name, path in sorted({folder.name(path): path for path in files}.items()):
+        for name, path in sorted(paths.items()):
             entry = zipfile.ZipInfo(name)
             entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | 0o644) << 16
             entry.file_size = path.stat().st_size

@@ -38,6 +38,7 @@ class StudyFolder:
         self.timestamp_request = self.root / "plan.tsq"
         self.token = self.root / "plan.tsr"
         self.results = self.root / "results.json"
+        self.report = self.root / "report.html"
 
     def items(self, benchmark: str) -> Path:
         return self.root / "items" / f"{_file_stem(benchmark)}.jsonl"

@@ -151,16 +151,16 @@ def test_a_study_too_large_to_audit_is_refused_before_a_model_runs(lab, monkeypa
     assert not lab.loads
 
 
-@pytest.mark.parametrize("name", ["../secret.py:f", "/etc/hostname:f", "link.py:f", "a\0.py:f"])
+@pytest.mark.parametrize("name", ["../secret.py:f", "{}/secret.py:f", "link.py:f", "a\0.py:f"])
 def test_a_grader_is_never_read_from_outside(finished, name):
     study = finished()
     (study.parent / "secret.py").write_text("raise SystemExit")
     (study / "link.py").symlink_to(study.parent / "secret.py")
-    pin = {"name": name, "sha256": "0" * 64}
+    pin = {"name": name.format(study.parent), "sha256": "0" * 64}
     edit_json(
         study / "protocol.lock.json", lambda lock: lock["benchmarks"]["sums"].update(graders=[pin])
     )
-    assert "inside the study folder" in faults(study) or "null byte" in faults(study)
+    assert ("null byte" if "\0" in name else "inside the study folder") in faults(study)
 
 
 def test_a_prompt_cannot_multiply_an_item(lab):
@@ -178,10 +178,10 @@ def test_a_folder_that_someone_zipped_is_audited(finished, tmp_path):
     assert evalplan.audit(archive) == evalplan.audit(study)
 
 
-@pytest.mark.parametrize("name", ["../x", "a/../../x", "/tmp/x", "..\\x", "C:/x", "a/.. /x", "nul"])
+@pytest.mark.parametrize("name", ["../x", "a/../../x", "{}/x", "..\\x", "C:/x", "a/.. /x", "nul"])
 def test_a_path_cannot_leave_an_archive(tmp_path, name):
     with pytest.raises(InputError, match="could leave the folder"):
-        evalplan.audit(zipped(tmp_path, (name, "x")))
+        evalplan.audit(zipped(tmp_path, (name.format(tmp_path), "x")))
 
 
 def test_links_repeats_and_other_files_are_no_archive(tmp_path):
@@ -207,8 +207,9 @@ def test_an_archive_bomb_is_refused_whatever_size_it_declares(tmp_path):
         evalplan.audit(archive)
 
 
-@pytest.mark.parametrize(("count", "length"), [(20_000, 1), (140, 60_000)])
-def test_an_archive_of_too_many_files_is_refused(tmp_path, count, length):
+@pytest.mark.parametrize(("count", "length"), [(200, 1), (140, 60_000)])
+def test_an_archive_of_too_many_files_is_refused(tmp_path, monkeypatch, count, length):
+    monkeypatch.setattr("evalplan.study.archive.MAX_FILES", 200)
     entries = ((f"{n}{'x' * length}", "") for n in range(count))
-    with pytest.raises(InputError, match=r"past the limit of (20,000 files|8,000,000 bytes)"):
+    with pytest.raises(InputError, match=r"past the limit of (200 files|8,000,000 bytes)"):
         evalplan.audit(zipped(tmp_path, *entries, method=zipfile.ZIP_STORED))

@@ -8,7 +8,7 @@ from tests.support.lab import Lab
 
 SEQUENTIAL = {"rule": "sequential", "smallest_effect": 0.1, "looks": "all"}
 HOSTILE_NAMES = ["<img src=x onerror=alert(1)>", "=SUM(A1)|**$x$**[a](http://b.test) @all"]
-HOSTILE_REPLY = " </pre><script>document.title='run'</script>\x1b[2J\u202e\ud800\n=HYPERLINK(A)"
+HOSTILE_REPLY = " </pre><script>document.title='run'</script>\x1b[J\u202e\ud800\n@SUM(A)"
 SIX = {"alder-7b": 0.8, "birch-7b": 0.78, "cedar-3b": 0.66, "elm-3b": 0.65, "fir-1b": 0.45}
 
 _RECIPES = {
@@ -16,7 +16,7 @@ _RECIPES = {
     "two": lambda: {"models": {"tuned": 0.7, "base": 0.58}, "rows": 500, "plan": SEQUENTIAL},
     "six": lambda: {
         "models": SIX | {"organisation/oak-0.5b-instruct-2507": {"accuracy": 0.4, "truncates": 1}},
-        "rows": 130,
+        "rows": 330,
         "decoding": {"samples": 2},
         "plan": SEQUENTIAL | {"smallest_effect": 0.2},
     },

@@ -1,0 +1,147 @@
+"""A committed plan as a preregistration in Markdown. It holds nothing from the confirmation."""
+
+from collections.abc import Iterator
+
+from evalplan.preregistration.plan import Plan, PlannedComparison
+from evalplan.preregistration.sentences import plan_notes
+from evalplan.protocol.prompts import Wording, wording
+from evalplan.report import methods
+from evalplan.report import study_tables as tables
+from evalplan.report import study_words as words
+from evalplan.report.markdown import Table, bullets, document, table, text, verbatim
+from evalplan.report.study_markdown import amendment_blocks
+from evalplan.report.terminal import count
+from evalplan.study.dossier import Dossier
+from evalplan.study.frozen import FrozenStudy
+
+_COMPARISON_VERDICTS = (
+    "One model is better: the adjusted p-value is at most alpha.",
+    "No meaningful difference: otherwise, if the interval lies within the smallest effect.",
+    "Inconclusive: any other result.",
+)
+_CLAIM_VERDICTS = (
+    "Pass: on every benchmark of the claim, the gap is shown to be above the margin.",
+    "Fail: on some benchmark, it is shown to be below.",
+    "Otherwise the claim is inconclusive, or not run if one of its tests is infeasible.",
+)
+
+
+def preregistration(dossier: Dossier) -> str:
+    study, plan = dossier.study, dossier.plan
+    assert study
+    assert plan
+    return document(
+        [
+            *_identity(dossier, plan),
+            *_questions(plan),
+            *("## Models", table(_models(study))),
+            *("## Benchmarks", *(b for name in study.items for b in _benchmark(study, name))),
+            *("## Decoding", text(methods.decoding_rule(study.lock, plan))),
+            "## Data seen before this plan",
+            "The pilot below was run first, and sizes the study. No test uses its items.",
+            table(tables.models_table(dossier.pilot_models)),
+            table(tables.variance_table(plan)),
+            *_sizes(plan),
+            *("## Analysis", text(methods.testing_rule(plan))),
+            bullets(_CLAIM_VERDICTS if study.protocol.claims else _COMPARISON_VERDICTS),
+            "Greedy answers beside sampled ones, and secondary graders, decide no verdict.",
+            "## Amendments",
+            *([b for each in dossier.amendments for b in amendment_blocks(each)] or ["None."]),
+        ]
+    )
+
+
+def _identity(dossier: Dossier, plan: Plan) -> Iterator[str]:
+    yield f"# Preregistration: {text(dossier.name)}"
+    yield f"Plan hash (SHA-256 of plan.json): `{dossier.plan_hash}`"
+    yield (
+        "This text is derived from plan.json and the files that it binds, which are what counts. "
+        "To check a study against it, run `evalplan audit DIR --expect HASH`."
+    )
+    if plan.continues:
+        yield (
+            "**This plan was amended after confirmation answers existed. Whatever is marked "
+            f"exploratory is not preregistered.** Confirmation began under `{plan.continues}`."
+        )
+    if dossier.stamped_at:
+        yield (
+            f"The RFC 3161 token of {'that' if plan.continues else 'the'} plan says "
+            f"{dossier.stamped_at}. `evalplan audit --timestamp-root PEM` verifies it."
+        )
+
+
+def _questions(plan: Plan) -> Iterator[str]:
+    def question(planned: PlannedComparison) -> str:
+        asked = f"Do {planned.model_a} and {planned.model_b} differ on {planned.benchmark}?"
+        if planned.claim is not None and planned.at_least is not None:
+            margin = words.exact_points(planned.at_least)
+            asked = f"Claim {planned.claim + 1}: {planned.label} is at least {margin} points."
+        return asked + " (exploratory)" * planned.exploratory + " (not run)" * (not planned.items)
+
+    yield "## Questions"
+    yield "A gap is the mean score of A minus that of B, in points out of 100."
+    yield bullets(map(question, plan.comparisons))
+
+
+def _models(study: FrozenStudy) -> Table:
+    rows = [
+        [name, methods.model_source(study.lock, name), model.engine, study.lock.models[name].dtype]
+        for name, model in study.protocol.models.items()
+    ]
+    return Table(["Name", "Weights", "Engine", "Precision"], rows, labels=4)
+
+
+def _benchmark(study: FrozenStudy, name: str) -> Iterator[str]:
+    protocol, pin = study.protocol, study.lock.benchmarks[name]
+    benchmark, graders = protocol.benchmarks[name], [grader.name for grader in pin.graders]
+    source = f"the {benchmark.generator} generator, version {pin.source.generator_version}"
+    if benchmark.path:
+        source = f"{benchmark.path}, with the SHA-256 {pin.source.sha256}"
+    elif benchmark.dataset:
+        parts = filter(None, (benchmark.dataset, benchmark.config, benchmark.split))
+        source = f"{', '.join(parts)}, at {pin.source.revision}"
+    facts = [
+        f"Source: {source}",
+        f"Items: {pin.pilot:,} in the pilot and {len(study.pool(name)):,} others in the pool, "
+        f"split with the seed {benchmark.items.seed}",
+        f"Grader: {graders[0]}" + f"; secondary: {', '.join(graders[1:])}" * (len(graders) > 1),
+    ]
+    yield f"### {text(name)}"
+    yield bullets(
+        facts + [f"Replies are held to: {benchmark.constrain}"] * bool(benchmark.constrain)
+    )
+    asked = {model: wording(protocol, model, name) for model in protocol.models}
+    for model, each in asked.items():
+        alike = [other for other, theirs in asked.items() if theirs == each]
+        if model == alike[0]:
+            yield from _wording(
+                each, "all models" if len(alike) == len(asked) else ", ".join(alike)
+            )
+
+
+def _wording(asked: Wording, models: str) -> Iterator[str]:
+    stop = f", stopping at {', '.join(map(repr, asked.stop))}" if asked.stop else ""
+    yield text(f"The prompt for {models}, with replies of up to {asked.max_tokens:,} tokens{stop}:")
+    yield verbatim(asked.prompt)
+    for title, content in (("The system message", asked.system), ("Before it", asked.few_shot)):
+        if content:
+            yield from (f"{title}:", verbatim(content))
+
+
+def _sizes(plan: Plan) -> Iterator[str]:
+    yield "## Sample size and stopping"
+    yield text(f"{methods.size_rule(plan)} {methods.stopping_rule(plan)}")
+    yield table(tables.plan_table(plan))
+    yield bullets([*plan_notes(plan), *words.not_run(plan)])
+    budget = plan.settings.budget
+    limits = [f"{count(budget.answers)} answers"] * bool(budget.answers)
+    if limits := limits + [f"{budget.hours} hours"] * bool(budget.hours):
+        yield f"The items available follow from a budget of {' and '.join(limits)}."
+    designs: dict[object, list[PlannedComparison]] = {}
+    for planned in plan.comparisons:
+        if planned.sequential:
+            designs.setdefault(planned.sequential.bounds, []).append(planned)
+    for pairs in designs.values():
+        names = "; ".join(f"{tables.pair_name(c)} on {c.benchmark}" for c in pairs)
+        yield text(f"The bounds for {names}:") if len(designs) > 1 else "The bounds:"
+        yield table(tables.bounds_table(pairs[0]))

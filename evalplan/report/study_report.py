@@ -1,0 +1,72 @@
+"""`evalplan report`: a checked study as a page, or as Markdown."""
+
+from pathlib import Path
+
+from evalplan.records import Record
+from evalplan.report.saving import check_target, save_text
+from evalplan.report.study_markdown import study_markdown
+from evalplan.report.study_words import headline
+from evalplan.study.archive import opened
+from evalplan.study.dossier import read_dossier
+from evalplan.study.findings import Check
+from evalplan.study.folder import PathLike, StudyFolder
+from evalplan.study.spending import fixed_design
+from evalplan.study.standing import State
+
+
+class ReportResult(Record):
+    ok: bool
+    """Whether every check passed. If not, the report shows the faults in place of any result."""
+    path: str | None
+    """None if Markdown was asked for without a file."""
+    state: State | None
+    plan_hash: str | None
+    summary: str
+    markdown: str
+    checks: list[Check]
+
+
+def write_report(
+    folder: PathLike = ".",
+    *,
+    output: PathLike | None = None,
+    markdown: bool = False,
+    expect: str | None = None,
+    allow_code: bool = False,
+    timestamp_root: PathLike | None = None,
+) -> ReportResult:
+    """Audit a study or its archive, at any stage, and write one self-contained HTML page.
+
+    The page is `report.html` in the study, or lies beside an archive. An `output` that ends in
+    `.md` gets Markdown for a pull request; `markdown` alone returns it and writes nothing.
+    The other arguments are those of `audit`.
+    """
+    target = None if markdown else _default_page(StudyFolder(folder))
+    if output is not None:
+        target = check_target(Path(output), [".md"] if markdown else [".html", ".md"], "report")
+    with opened(folder) as place:
+        dossier, fixed = read_dossier(place, expect, allow_code, timestamp_root), None
+        if dossier.study and dossier.plan:
+            fixed = fixed_design(dossier.study, dossier.plan, dossier.pilot, dossier.fresh)
+        short = study_markdown(dossier, fixed)
+        if target and target.suffix.lower() == ".md":
+            save_text(target, short)
+        elif target:
+            # Markdown need not wait for matplotlib.
+            from evalplan.report.study_page import study_page
+
+            save_text(target, study_page(dossier, fixed))
+    return ReportResult(
+        ok=dossier.sound,
+        path=str(target) if target else None,
+        state=dossier.state,
+        plan_hash=dossier.plan_hash,
+        summary=headline(dossier),
+        markdown=short,
+        checks=dossier.checks,
+    )
+
+
+def _default_page(folder: StudyFolder) -> Path:
+    source = folder.root
+    return source.with_name(f"{source.stem}.report.html") if source.is_file() else folder.report
