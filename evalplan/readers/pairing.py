@@ -22,6 +22,7 @@ class Side:
     samples: Integers
     unscored: Integers
     variances: Floats
+    coupled_samples: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,10 @@ class Pair:
     @property
     def shared(self) -> Integers:
         return np.flatnonzero((self.a.samples > 0) & (self.b.samples > 0))
+
+    @property
+    def is_coupled(self) -> bool:
+        return self.a.coupled_samples is not None and self.b.coupled_samples is not None
 
 
 def pair_models(a: ScoreTable, model_a: int, b: ScoreTable, model_b: int) -> Pair:
@@ -115,6 +120,7 @@ def _side(table: ScoreTable, model: int, places: Integers) -> Side:
         np.where(absent, 0, table.samples[model, places]),
         np.where(absent, 0, table.unscored[model, places]),
         np.where(absent, 0.0, table.variances[model, places]),
+        None if table.coupled_samples is None else table.coupled_samples[model, places],
     )
 
 

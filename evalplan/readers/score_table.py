@@ -49,6 +49,8 @@ class ScoreTable:
     hashes: list[str] | None
     """Like `tasks` and `clusters`, one for each item; empty where an item has none."""
     provenance: Provenance
+    coupled_samples: Floats | None = None
+    """Models × items × samples, where the models shared a random stream for each sample."""
 
     def model_index(self, name: str | None, flag: str) -> int:
         """The row of a model, which may go unnamed only in a table of one."""

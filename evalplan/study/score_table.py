@@ -16,7 +16,8 @@ def read_scores(
 ) -> pd.DataFrame:
     """The tested answers' scores in one stage, by default the last that has any.
 
-    The columns are benchmark, model, item_id, sample and score, and `attrs["stage"]` is the stage.
+    The columns are benchmark, model, item_id, sample and score. `attrs["stage"]` is the stage,
+    and `attrs["coupled"]` whether the models shared a random stream for each sample.
     """
     place = StudyFolder(folder)
     stages: tuple[Stage, ...] = get_args(Stage)
@@ -37,5 +38,5 @@ def read_scores(
         if each.benchmark in used and (greedy_only or each.sample != GREEDY)
     ]
     frame = pd.DataFrame(rows, columns=["benchmark", "model", "item_id", "sample", "score"])
-    frame.attrs["stage"] = chosen
+    frame.attrs.update(stage=chosen, coupled=lock.protocol.decoding.coupled)
     return frame

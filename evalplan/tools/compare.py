@@ -127,6 +127,12 @@ def compare(
             f"By the plan, the models answered different numbers of items. They share "
             f"{result.items:,} of {len(pair.items):,}."
         )
+    repeats = max(result.accuracy_a.samples, result.accuracy_b.samples) > 1
+    if pair.is_coupled and repeats and result.variance is None:
+        warnings.append(
+            "The variance is not split: the models share their sampling seeds, so the split needs "
+            "the same samples from both, and their numbers of samples differ."
+        )
     if pair.clusters and not cluster:
         warnings.append(
             "The items come in clusters, and were taken as independent. For a claim that reaches "

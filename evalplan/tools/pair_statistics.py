@@ -12,7 +12,12 @@ from evalplan.analysis.missing import gap_bounds, mean_bounds
 from evalplan.analysis.paired import PairedTest, constant_interval, difference_test, t_test
 from evalplan.analysis.proportions import ProportionMethod, proportion_interval
 from evalplan.analysis.resampling import bootstrap_interval, sign_flip_p
-from evalplan.analysis.variance import decoding_variance, split_uneven_variance
+from evalplan.analysis.variance import (
+    VarianceSplit,
+    decoding_variance,
+    split_uneven_variance,
+    split_variance,
+)
 from evalplan.readers.pairing import Pair, Side, item_name
 from evalplan.tools.comparison import Accuracy, MissingScores, Resampled, TestName, VarianceParts
 from evalplan.tools.scale import Scale
@@ -74,17 +79,11 @@ class PairStatistics:
         )
 
     def variance(self) -> VarianceParts | None:
-        """None without repeats. A model without them adds its decoding to the item variance."""
-        parts = [
-            decoding_variance(
-                side.variances[self._shared] / self._scale.divisor**2, side.samples[self._shared]
-            )
-            for side in (self._pair.a, self._pair.b)
-        ]
-        if not (known := [part for part in parts if part is not None]):
+        """None without repeats, and for coupled samples that do not pair off."""
+        split = self._coupled_split() if self._pair.is_coupled else self._independent_split()
+        if split is None or split.decoding_variance is None:
             return None
-        split = split_uneven_variance(self._differences, known, self._scale.span)
-        within, items = split.decoding_variance or 0.0, len(self._shared)
+        within, items = split.decoding_variance, len(self._shared)
         return VarianceParts(
             item_variance=split.item_variance,
             unclipped_item_variance=split.unclipped_item_variance,
@@ -140,6 +139,26 @@ class PairStatistics:
                 else None
             ),
         )
+
+    def _independent_split(self) -> VarianceSplit | None:
+        """A model without repeats adds its decoding to the item variance."""
+        parts = [
+            decoding_variance(
+                side.variances[self._shared] / self._scale.divisor**2, side.samples[self._shared]
+            )
+            for side in (self._pair.a, self._pair.b)
+        ]
+        known = [part for part in parts if part is not None]
+        return split_uneven_variance(self._differences, known, self._scale.span) if known else None
+
+    def _coupled_split(self) -> VarianceSplit | None:
+        a, b = (
+            np.asarray(side.coupled_samples)[self._shared] / self._scale.divisor
+            for side in (self._pair.a, self._pair.b)
+        )
+        if a.shape != b.shape or np.isnan(a - b).any():
+            return None
+        return split_variance(a, b, coupled=True)
 
     def _means(self, side: Side) -> Floats:
         return side.means[self._shared] / self._scale.divisor

@@ -1,4 +1,4 @@
-"""The scale that two models' scores share."""
+"""The scale that the models' scores share."""
 
 from dataclasses import dataclass
 
@@ -48,7 +48,8 @@ def shared_scale(models: list[tuple[ScoreTable, int]], max_score: float | None) 
         "For shares of a top mark, give --max-score."
     ]
     if lowest >= 0 and highest > _SUSPECT_RATIO * ranges[:, 1].min():
-        described = ", and ".join(_describe(*model) for model in models)
+        extremes = sorted([int(ranges[:, 1].argmin()), int(ranges[:, 1].argmax())])
+        described = ", and ".join(_describe(*models[place]) for place in extremes)
         warnings.append(f"Check that the scales are the same: {described}.")
     bounds = float(min(lowest, 0)), float(max(highest, 0))
     return Scale(bounds, is_fraction=False, warnings=tuple(warnings))

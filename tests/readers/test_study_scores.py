@@ -1,6 +1,7 @@
 import pytest
 
 import evalplan
+from evalplan.study.score_table import read_scores
 
 
 def test_a_study_is_compared_on_its_latest_stage_or_the_one_asked_for(lab):
@@ -24,3 +25,23 @@ def test_a_study_is_compared_on_its_latest_stage_or_the_one_asked_for(lab):
     assert "different numbers of items" in uneven.warnings[1]
     with pytest.raises(evalplan.EvalplanError, match="no grader"):
         evalplan.compare(study, metric="absent", **pair)
+
+
+@pytest.mark.parametrize("coupled", [True, False])
+def test_the_variance_split_follows_the_studys_seeds(lab, coupled):
+    study = lab.piloted({"a": 0.6, "b": 0.5}, decoding={"samples": 3, "coupled": coupled})
+    frame = read_scores(study).pivot(index="item_id", columns=["model", "sample"], values="score")
+    paired = (frame["a"] - frame["b"]).var(axis=1).mean()
+    apart = (frame["a"].var(axis=1) + frame["b"].var(axis=1)).mean()
+    assert paired != pytest.approx(apart)
+    split = evalplan.compare(study).variance
+    assert split.decoding_variance == pytest.approx(paired if coupled else apart)
+    planned = evalplan.commit_plan(study).comparisons[0]
+    assert split.decoding_share == pytest.approx(planned.decoding_share)
+
+
+def test_coupled_studies_with_other_samples_get_no_split(lab):
+    first, second = (lab.piloted(folder=f"k{k}", decoding={"samples": k}) for k in (2, 3))
+    result = evalplan.compare(first, second, model_a="good", model_b="poor")
+    assert result.variance is None
+    assert any("not split" in warning for warning in result.warnings)
