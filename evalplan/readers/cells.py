@@ -97,7 +97,7 @@ def holds_numbers(cells: Cells) -> bool:
 
 def _distinct(cells: Cells) -> tuple[Integers, NDArray[Any]]:
     if isinstance(cells, pd.Categorical):
-        codes, seen = pd.factorize(cells.codes)
+        codes, seen = pd.factorize(cells.codes, size_hint=len(cells.categories) + 1)
         # The code of a missing cell, -1, picks the None at the end.
         return codes, np.fromiter([*cells.categories.tolist(), None], dtype=object)[seen]
     array = cells if isinstance(cells, np.ndarray) else np.fromiter(cells, dtype=object)

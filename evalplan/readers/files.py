@@ -38,6 +38,8 @@ def plain_name(path: Path) -> Path:
 
 def read_content(path: Path) -> bytes:
     check_size(path, path.stat().st_size)
+    if path.is_file() and path.suffix.lower() != ".gz":
+        return path.read_bytes()
     content = io.BytesIO()
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:

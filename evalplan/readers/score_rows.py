@@ -48,8 +48,12 @@ def gather(rows: ScoreRows, provenance: Provenance) -> ScoreTable:
     clusters = _per_item(rows, rows.cluster, items, "cluster") if rows.cluster else None
     tasks = _per_item(rows, rows.task, items, "task") if rows.task else None
     cells = rows.model.codes * shape[1] + items
-    warnings = _check_repeats(rows, cells, shape, source)
-    means, samples, unscored, variances = _summarise(rows, cells, shape)
+    listed = np.zeros(shape[0] * shape[1], dtype=bool)
+    listed[cells] = True
+    repeated = np.count_nonzero(listed) < len(cells)
+    warnings = _check_repeats(rows, cells, shape, source) if repeated else []
+    summarise = _summarise if repeated or rows.count is not None else _place_single_scores
+    means, samples, unscored, variances = summarise(rows, cells, shape)
     return ScoreTable(
         models=rows.model.names,
         item_ids=item_ids,
@@ -86,8 +90,6 @@ def _check_repeats(
     rows: ScoreRows, cells: Integers, shape: tuple[int, int], source: str
 ) -> list[str]:
     repeats = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-    if repeats.max() == 1:
-        return []
     if rows.sample is not None:
         keys = cells * len(rows.sample.names) + rows.sample.codes
         if (again := pd.Series(keys).duplicated().to_numpy()).any():
@@ -116,6 +118,16 @@ def _twice(rows: ScoreRows, keys: Integers, row: int, fix: str) -> InputError:
     )
 
 
+def _place_single_scores(
+    rows: ScoreRows, cells: Integers, shape: tuple[int, int]
+) -> tuple[Floats, Integers, Integers, Floats]:
+    """`_summarise` where there is nothing to average, in a fraction of the memory."""
+    means, unscored = np.full(shape, np.nan), np.zeros(shape, dtype=np.int64)
+    means.ravel()[cells] = rows.score
+    unscored.ravel()[cells[np.isnan(rows.score)]] = 1
+    return means, (~np.isnan(means)).astype(np.int64), unscored, np.zeros(shape)
+
+
 def _summarise(
     rows: ScoreRows, cells: Integers, shape: tuple[int, int]
 ) -> tuple[Floats, Integers, Integers, Floats]:
@@ -140,10 +152,8 @@ def _summarise(
 
 
 def _score_ranges(rows: ScoreRows) -> Floats:
-    extremes = pd.Series(rows.score).groupby(rows.model.codes).agg(["min", "max"])
-    ranges: Floats = extremes.to_numpy(dtype=np.float64)
-    return (
-        ranges
-        if rows.count is None
-        else np.column_stack([np.floor(ranges[:, 0]), np.ceil(ranges[:, 1])])
-    )
+    lowest, highest = np.full((2, len(rows.model.names)), np.nan)
+    np.fmin.at(lowest, rows.model.codes, rows.score)
+    np.fmax.at(highest, rows.model.codes, rows.score)
+    ranges = np.column_stack([lowest, highest])
+    return ranges if rows.count is None else np.column_stack([np.floor(lowest), np.ceil(highest)])
