@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evalplan.protocol.graders import grade as grade
     from evalplan.report.exporting import ExportResult as ExportResult
     from evalplan.report.exporting import export as export
+    from evalplan.report.ranking_files import save_ranking as save_ranking
     from evalplan.report.study_report import ReportResult as ReportResult
     from evalplan.report.study_report import write_report as write_report
     from evalplan.runner.progress import Progress as Progress
@@ -30,10 +31,14 @@ if TYPE_CHECKING:
     from evalplan.study.standing import status as status
     from evalplan.study.starting import InitResult as InitResult
     from evalplan.study.starting import init as init
+    from evalplan.tools.arena import arena as arena
+    from evalplan.tools.arena_result import ArenaResult as ArenaResult
     from evalplan.tools.calibrate import calibrate as calibrate
     from evalplan.tools.calibration import CalibrationResult as CalibrationResult
     from evalplan.tools.compare import compare as compare
     from evalplan.tools.comparison import Comparison as Comparison
+    from evalplan.tools.leaderboard import leaderboard as leaderboard
+    from evalplan.tools.leaderboard_result import LeaderboardResult as LeaderboardResult
     from evalplan.tools.power import power as power
     from evalplan.tools.power_result import PowerResult as PowerResult
 
@@ -56,6 +61,11 @@ _PUBLIC = {
     "tools.comparison": ["Comparison"],
     "tools.power": ["power"],
     "tools.power_result": ["PowerResult"],
+    "tools.leaderboard": ["leaderboard"],
+    "tools.leaderboard_result": ["LeaderboardResult"],
+    "tools.arena": ["arena"],
+    "tools.arena_result": ["ArenaResult"],
+    "report.ranking_files": ["save_ranking"],
     "tools.calibrate": ["calibrate"],
     "tools.calibration": ["CalibrationResult"],
 }

@@ -1,6 +1,7 @@
 """Score arrays, and the rounding that keeps float noise from passing as a difference."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,7 +10,9 @@ from evalplan.errors import InputError
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Interval = tuple[float, float]
+Numbers = TypeVar("Numbers", float, Floats)
 
 # Scores lie in [0, 1], where sums and differences err by about 1e-16.
 FLOAT_NOISE = 1e-12

@@ -34,6 +34,17 @@ def mcnemar_interval(only_a: int, only_b: int, items: int, alpha: float) -> Inte
     return low, -_lower_limit(only_b, only_a, items, alpha / 2)
 
 
+def adjusted_wald_limits(
+    only_a: Floats, only_b: Floats, items: int, alpha: float
+) -> tuple[Floats, Floats]:
+    """Bonett and Price's (2012) closed form, for tables too large for the melded interval."""
+    total = items + 2
+    centre = (only_a - only_b) / total
+    error = np.sqrt(((only_a + only_b + 2) / total - centre**2) / total)
+    reach = -special.ndtri(alpha / 2) * error
+    return np.maximum(centre - reach, -1), np.minimum(centre + reach, 1)
+
+
 def _lower_limit(wins: int, losses: int, items: int, tail: float) -> float:
     split = wins + losses
     positive = wins > 0 and special.betainc(wins, losses + 1, 0.5) < tail

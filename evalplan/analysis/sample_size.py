@@ -6,6 +6,7 @@ from bisect import bisect_left
 import scipy  # `stats` and `optimize` take a second to import, and load on first use
 from scipy import special
 
+from evalplan.analysis.arrays import Numbers
 from evalplan.errors import InputError
 
 # Past this many items, t and z agree to more digits than a float holds.
@@ -23,19 +24,24 @@ def z_items(gap: float, variance: float, alpha: float, power: float) -> int:
     """⌈K·V/gap²⌉: the normal approximation, a little too few for a t-test."""
     if gap == 0 or variance <= 0:
         raise InputError("A sample size needs a gap other than zero and a variance above zero.")
-    return math.ceil(power_constant(alpha, power) * variance / gap**2)
+    return math.ceil(required_items(gap, variance, alpha, power))
+
+
+def required_items(gap: Numbers, variance: Numbers, alpha: float, power: float) -> Numbers:
+    """N* = K·V/gap², not rounded."""
+    return power_constant(alpha, power) * variance / gap**2
 
 
 def z_detectable_gap(items: int, variance: float, alpha: float, power: float) -> float:
     return math.sqrt(power_constant(alpha, power) * variance / items)
 
 
-def resolution(gap: float, standard_error: float, alpha: float, power: float) -> float:
+def resolution(gap: Numbers, standard_error: Numbers, alpha: float, power: float) -> Numbers:
     """q = N/N*, the items at hand over the K·V/gap² that this gap needs (Kotawala 2026)."""
     return (gap / standard_error) ** 2 / power_constant(alpha, power)
 
 
-def design_effect(cluster_size: float, icc: float) -> float:
+def design_effect(cluster_size: float, icc: Numbers) -> Numbers:
     """How many clustered items are worth one independent item."""
     return 1 + (cluster_size - 1) * icc
 

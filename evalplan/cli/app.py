@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from evalplan.cli import amend, audit, commit_plan, demo, init, run_confirmation, run_pilot, status
+from evalplan.cli.arena import arena
 from evalplan.cli.calibrate import calibrate
 from evalplan.cli.compare import compare
 from evalplan.cli.export import export
+from evalplan.cli.leaderboard import leaderboard
 from evalplan.cli.power import power
 from evalplan.cli.report import report
 from evalplan.version import __version__
@@ -27,7 +29,7 @@ for study_command in (
     demo.demo,
 ):
     app.command(rich_help_panel="Run a study")(study_command)
-for tool_command in (power, compare, calibrate):
+for tool_command in (power, compare, leaderboard, arena, calibrate):
     app.command(rich_help_panel="Without a study")(tool_command)
 
 

@@ -7,6 +7,7 @@ from rich.console import Console
 from typer import Argument, Option
 
 import evalplan
+from evalplan.cli import score_options
 from evalplan.cli.output import JsonFlag, respond
 from evalplan.report.compare_view import show_comparison
 from evalplan.report.terminal import warn
@@ -23,16 +24,12 @@ def compare(
     ] = None,
     model_a: Annotated[Name, Option(help="Model A, where there are several.")] = None,
     model_b: Annotated[Name, Option(help="Model B, where there are several.")] = None,
-    metric: Annotated[Name, Option(help="The score's column, metric, scorer or grader.")] = None,
-    filter: Annotated[Name, Option(help="The lm-eval filter.")] = None,
-    task: Annotated[Name, Option(help="One task, or a pattern such as 'mmlu_*'.")] = None,
-    stage: Annotated[
-        Literal["pilot", "confirmation"] | None, Option(help="The stage of a study.")
-    ] = None,
-    max_score: Annotated[float | None, Option(help="The top of both scales, such as 100.")] = None,
-    lower_is_better: Annotated[
-        bool, Option("--lower-is-better", help="The score is an error or a loss.")
-    ] = False,
+    metric: score_options.Metric = None,
+    filter: score_options.Filter = None,
+    task: score_options.Task = None,
+    stage: score_options.Stage = None,
+    max_score: score_options.MaxScore = None,
+    lower_is_better: score_options.LowerIsBetter = False,
     cluster: Annotated[
         bool, Option("--cluster", help="Take clusters, or else tasks, as the units.")
     ] = False,

@@ -35,9 +35,7 @@ def respond(action: Callable[[], T], view: Callable[[Console, T], None], as_json
     except OSError as error:
         _fail(str(error), InputError.exit_code, as_json)
     if as_json:
-        from pydantic import TypeAdapter
-
-        _print_json(TypeAdapter(type(result)).dump_python(result))
+        _print_result(result)
     else:
         view(Console(), result)
     return result
@@ -56,6 +54,18 @@ def _fail(message: str, exit_code: int, as_json: bool) -> NoReturn:
     if as_json:
         _print_json({"error": message, "exit_code": exit_code})
     raise typer.Exit(exit_code)
+
+
+def _print_result(result: object) -> None:
+    from pydantic import TypeAdapter
+    from pydantic_core import PydanticSerializationError
+
+    adapter = TypeAdapter(type(result))
+    try:
+        # Many times faster than the standard library on the pairs of a large leaderboard.
+        print(adapter.dump_json(result, indent=2, ensure_ascii=True).decode())
+    except PydanticSerializationError:  # It cannot write a lone surrogate.
+        _print_json(adapter.dump_python(result))
 
 
 def _print_json(document: object) -> None:

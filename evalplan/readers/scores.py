@@ -1,25 +1,34 @@
 """The one way in for scores: from a path or a DataFrame to a `ScoreTable`."""
 
 from dataclasses import replace
-from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from evalplan.errors import InputError
 from evalplan.readers import inspect_logs, lm_eval_logs
 from evalplan.readers.choices import Selection
-from evalplan.readers.files import json_document, json_lines, plain_name, read_content
+from evalplan.readers.files import json_document, json_lines, plain_name
 from evalplan.readers.score_table import ScoreTable
-from evalplan.readers.sheet import delimited_sheet, frame_sheet, parquet_sheet, records_sheet
+from evalplan.readers.sheet import frame_sheet
 from evalplan.readers.study_scores import is_study, read_study
+from evalplan.readers.table_files import (
+    TableKind,
+    file_sheet,
+    holds_json_lines,
+    table_content,
+    unreadable,
+)
 from evalplan.readers.tables import EXPECTED_HEADER, is_score_header, read_table
 
 ScoreSource = str | PathLike[str] | pd.DataFrame
 
-_SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+_SCORES = TableKind(
+    is_score_header,
+    EXPECTED_HEADER,
+    'an Inspect log, lm-eval\'s results, or a list of records such as [{"id": 7, "score": 1}]',
+)
 
 
 def read_scores(
@@ -50,8 +59,7 @@ def _read_path(path: Path, selection: Selection) -> ScoreTable:
     try:
         return _read_folder(path, selection) if path.is_dir() else _read_file(path, selection)
     except OSError as error:
-        reason = error.strerror or error
-        raise InputError(f"Cannot read {error.filename or path}: {reason}.") from None
+        raise unreadable(path, error) from None
 
 
 def _read_folder(folder: Path, selection: Selection) -> ScoreTable:
@@ -72,41 +80,21 @@ def _read_folder(folder: Path, selection: Selection) -> ScoreTable:
 
 def _read_file(path: Path, selection: Selection) -> ScoreTable:
     name = plain_name(path)
-    suffix = name.suffix.lower()
-    if suffix in _SPREADSHEETS:
-        raise InputError(f"{path} is a spreadsheet. Save the sheet of scores as CSV UTF-8.")
-    if suffix == ".eval":
+    if name.suffix.lower() == ".eval":
         return inspect_logs.read_inspect([path], selection, str(path))
-    content = read_content(path)
-    if suffix in (".parquet", ".pq"):
-        sheet = parquet_sheet(path, content)
-    elif suffix == ".json" and inspect_logs.is_log(content):
-        return inspect_logs.read_inspect([path], selection, str(path))
-    elif suffix == ".json":
-        document = json_document(path, content)
+    content = table_content(path)
+    document = None
+    if name.suffix.lower() == ".json":
+        document = None if inspect_logs.is_log(content) else json_document(path, content)
         if isinstance(document, dict) and {"results", "configs"} <= document.keys():
             samples = lm_eval_logs.samples_beside(path)
             return lm_eval_logs.read_lm_eval(dict.fromkeys(samples), selection, str(path))
-        if isinstance(document, dict) and "eval" in document:
+        if inspect_logs.is_log(content) or (isinstance(document, dict) and "eval" in document):
             return inspect_logs.read_inspect([path], selection, str(path))
-        sheet = records_sheet(path, enumerate(_records(path, document), start=1), "record")
-    # A pipe has no suffix to go by.
-    elif suffix in (".jsonl", ".ndjson") or (not suffix and content.startswith(b"{")):
-        records = json_lines(path, content)
-        first = next(records, None)
+    elif holds_json_lines(path, content):
+        first = next(json_lines(path, content), None)
         if first and lm_eval_logs.is_sample(first[1]):
             return lm_eval_logs.read_lm_eval({path: content}, selection, str(path))
-        sheet = records_sheet(path, chain([first] if first else [], records), "line")
-    else:
-        sheet = delimited_sheet(path, content, is_score_header, EXPECTED_HEADER)
+    sheet = file_sheet(path, content, _SCORES, document)
     del content
     return read_table(sheet, selection, name.stem)
-
-
-def _records(path: Path, document: Any) -> list[dict[str, Any]]:
-    if isinstance(document, list) and all(isinstance(record, dict) for record in document):
-        return document
-    raise InputError(
-        f"{path} is not an Inspect log, lm-eval's results, or a list of records such as "
-        '[{"id": 7, "score": 1}].'
-    )

@@ -202,7 +202,7 @@ def _array(values: "pd.Series[Any] | pd.Index[Any]") -> Column:
 def _is_blank(cells: Column) -> NDArray[np.bool_]:
     if isinstance(cells, pd.Categorical):  # The code of a missing cell is -1.
         blanks = [not clean_name(cell) for cell in [*cells.categories.tolist(), None]]
-        return np.array(blanks)[cells.codes]
+        return np.array(blanks, dtype=np.bool_).take(cells.codes)
     labels = parse_labels(cells, clean_name)
     return np.array([not name for name in labels.names], dtype=bool)[labels.codes]
 

@@ -83,6 +83,12 @@ def _chances(result: "PowerResult") -> list[str]:
         if result.exact_items_needed is not None:
             line += f", and needs {result.exact_items_needed:,} items"
         lines.append(f"{line}.")
+    if wrong := result.shortcut:
+        reach = "" if wrong.half_up_to is None else f", δ* = {_size(wrong.half_up_to)} points"
+        lines.append(
+            f"Do not use the Cohen's h shortcut: its {wrong.items:,} items are "
+            f"{percent(wrong.ratio)} of those needed (C = {wrong.constant:.3g}{reach})."
+        )
     if simulation := result.simulation:
         lines.append(
             f"Simulated power: {percent(simulation.power)}, standard error "

@@ -29,6 +29,11 @@ def check_count(flag: str, value: int | None, low: int, high: int) -> None:
         raise InputError(f"{flag} is {value}, and must be a whole number from {low} to {high:,}.")
 
 
+def check_choice(flag: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{flag} is {value!r}, and must be {' or '.join(choices)}.")
+
+
 def check_error_rates(alpha: float, power: float) -> None:
     check_range("--alpha", alpha, SMALLEST_ALPHA, 0.5, " (0.05 is 5%)")
     check_range("--power", power, alpha, 0.999999, " (0.8 is 80%)")

@@ -13,7 +13,13 @@ from evalplan.readers.choices import Selection
 from evalplan.readers.pairing import Pair, item_name, pair_models
 from evalplan.readers.score_table import ScoreTable
 from evalplan.readers.scores import ScoreSource, read_scores
-from evalplan.tools.checks import check_count, check_error_rates, check_range, check_seed
+from evalplan.tools.checks import (
+    check_choice,
+    check_count,
+    check_error_rates,
+    check_range,
+    check_seed,
+)
 from evalplan.tools.comparison import Comparison
 from evalplan.tools.pair_statistics import PairStatistics
 from evalplan.tools.scale import shared_scale
@@ -78,8 +84,7 @@ def compare(
     check_count("--bootstraps", bootstraps, 0, MAX_RESAMPLES)
     check_range("--max-score", max_score, 1e-6)
     check_seed(seed)
-    if interval not in get_args(ProportionMethod):
-        raise InputError(f"--interval is {interval!r}, and must be wilson or clopper-pearson.")
+    check_choice("--interval", interval, get_args(ProportionMethod))
     first, second = _read_models(a, b, model_a, model_b, Selection(metric, filter, task, stage))
     pair = pair_models(*first, *second)
     scale = shared_scale([first, second], max_score)

@@ -4,10 +4,11 @@ import math
 from os import PathLike
 from pathlib import Path
 
+from evalplan.analysis.cohens_h import shortcut
 from evalplan.analysis.designs import Design, DesignName, correlation_range
 from evalplan.analysis.mcnemar import mcnemar_items, mcnemar_power
 from evalplan.analysis.multiplicity import planning_alpha
-from evalplan.analysis.sample_size import design_effect
+from evalplan.analysis.sample_size import design_effect, required_items
 from evalplan.analysis.simulated_power import simulate_power
 from evalplan.errors import InputError
 from evalplan.tools.checks import check_count, check_error_rates, check_range, check_seed
@@ -18,7 +19,7 @@ from evalplan.tools.power_design import (
     variance_design,
 )
 from evalplan.tools.power_plot import plot_power_curve
-from evalplan.tools.power_result import BenchmarkFloor, PowerResult, SimulatedPower
+from evalplan.tools.power_result import BenchmarkFloor, CohenShortcut, PowerResult, SimulatedPower
 from evalplan.tools.wording import FEW_CLUSTERS
 
 BENCHMARK_ITEMS = {
@@ -140,6 +141,7 @@ def power(
         ordering_chance=ordering,
         exact_power=exact_power,
         exact_items_needed=exact_needed,
+        shortcut=_shortcut(design, delta, power) if delta and name == "correlation" else None,
         simulation=simulation,
         floors=[
             BenchmarkFloor(benchmark=known, items=n, detectable_gap=_floor(design, delta, n, power))
@@ -184,6 +186,21 @@ def _exact(
     return (
         mcnemar_power(delta, rate, items, alpha) if items <= MAX_EXACT_ITEMS else None,
         mcnemar_items(delta, rate, alpha, power, needed) if needed <= MAX_EXACT_ITEMS else None,
+    )
+
+
+def _shortcut(design: Design, delta: float, power: float) -> CohenShortcut | None:
+    first = design.baseline
+    found = shortcut(first, first + delta, design.correlation, design.alpha, power)
+    items, reach = float(found.items) * design.design_effect, float(found.half_up_to)
+    variance = design.deviations(delta)[1] ** 2
+    if not math.isfinite(items) or not variance:
+        return None
+    return CohenShortcut(
+        items=math.ceil(items),
+        ratio=items / required_items(delta, variance, design.alpha, power),
+        constant=float(found.constant),
+        half_up_to=reach if math.isfinite(reach) else None,
     )
 
 

@@ -20,6 +20,18 @@ class SimulatedPower(Record):
     test: SimulatedTest
 
 
+class CohenShortcut(Record):
+    """What the common shortcut (1 − ρ)·K/h² would ask for. It is too few, by about half."""
+
+    items: int
+    ratio: float
+    """Of the items really needed."""
+    constant: float
+    """C(p, ρ), in ratio = ½ ± C·δ²."""
+    half_up_to: float | None
+    """δ*, the gap up to which the ratio stays within 0.05 of ½. None where C is 0."""
+
+
 class PowerResult(Record):
     items: int | None
     """Items for each model: those given, or else those that `delta` needs."""
@@ -34,6 +46,8 @@ class PowerResult(Record):
     exact_power: float | None
     """`power` for the exact McNemar test, in paired right-or-wrong designs without clusters."""
     exact_items_needed: int | None
+    shortcut: CohenShortcut | None
+    """For `delta`, in the design by correlation."""
     simulation: SimulatedPower | None
     floors: list[BenchmarkFloor]
 

@@ -60,6 +60,17 @@ def closing_sentence(result: "Comparison") -> str:
     return f"{leader} is better than {other} by {lead}{points} on {items} ({p}){caveat}."
 
 
+def measure_cautions(metric: str | None, lower_is_better: bool, tasks: int) -> list[str]:
+    found = []
+    if not lower_is_better and _LOSS.search((metric or "").casefold()):
+        found.append(f"A higher {metric} was taken as better. If not, add --lower-is-better.")
+    if tasks > 1:
+        found.append(
+            f"{tasks:,} tasks are pooled, with each item weighing the same. Choose one with --task."
+        )
+    return found
+
+
 def cautions(result: "Comparison") -> list[str]:
     found = []
     if missing := result.missing:
@@ -75,15 +86,7 @@ def cautions(result: "Comparison") -> list[str]:
             f"{result.items:,} paired.{repeats} Had all been scored, the gap would lie between "
             f"{low} and {high}{reach}."
         )
-    if not result.lower_is_better and _LOSS.search((result.metric or "").casefold()):
-        found.append(
-            f"A higher {result.metric} was taken as better. If not, add --lower-is-better."
-        )
-    if len(result.tasks) > 1:
-        found.append(
-            f"{len(result.tasks):,} tasks are pooled, with each item weighing the same. "
-            "Choose one with --task."
-        )
+    found += measure_cautions(result.metric, result.lower_is_better, len(result.tasks))
     if result.clusters is not None and result.clusters < FEW_CLUSTERS:
         found.append(
             f"With only {result.clusters} clusters, the interval can be too narrow, most of all "

@@ -1,0 +1,71 @@
+"""One group's Elo-scale ratings, with the uncertainty of each rating and each gap."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from evalplan.analysis.arrays import Flags, Floats, Integers
+from evalplan.analysis.ballots import Ballots
+from evalplan.analysis.bradley_terry import ELO_SCALE, Fit, fit, sandwich
+from evalplan.analysis.pair_gaps import difference_squares
+
+WaldMethod = Literal["sandwich", "hessian"]
+
+FEW_DECISIVE = 10
+_ELO_DIGITS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    ballots: Ballots
+    fit: Fit
+    elo: Floats
+    covariances: dict[WaldMethod, Floats]
+    thin: Flags
+    """Models with too few wins and losses for their residuals to show a variance.
+
+    After ties alone, or one voter alone, the sandwich would be zero. For these models it is never
+    taken below the inverse Hessian.
+    """
+
+    def errors(self, method: WaldMethod) -> Floats:
+        own, floor = (np.diag(self.covariances[name]) for name in (method, "hessian"))
+        return np.sqrt(np.maximum(own, floor * self.thin))
+
+    def gap_errors(self, first: Integers, second: Integers, method: WaldMethod) -> Floats:
+        own, floor = (self._variances(first, second, name) for name in (method, "hessian"))
+        return np.sqrt(np.maximum(own, floor * self.doubtful(first, second)))
+
+    def doubtful(self, first: Integers, second: Integers) -> Flags:
+        """Gaps of a thin model, or with next to no sandwich, as across a bridge of ties."""
+        own, floor = (self._variances(first, second, name) for name in self.covariances)
+        return self.thin[first] | self.thin[second] | (own < floor / 100)
+
+    def degrees(self, method: WaldMethod) -> float:
+        """Of the t distribution behind the intervals, which is normal but for clusters."""
+        by_cluster = self.ballots.clustered and method == "sandwich"
+        return max(int(self.ballots.copies.sum()) - 1, 1) if by_cluster else np.inf
+
+    def critical(self, method: WaldMethod, alpha: float) -> float:
+        return -float(special.stdtrit(self.degrees(method), alpha / 2))
+
+    def p_values(self, first: Integers, second: Integers, method: WaldMethod) -> Floats:
+        gaps = np.abs(self.elo[first] - self.elo[second])
+        statistics: Floats = gaps / self.gap_errors(first, second, method)
+        return 2 * special.stdtr(self.degrees(method), -statistics)
+
+    def _variances(self, first: Integers, second: Integers, method: WaldMethod) -> Floats:
+        return difference_squares(self.covariances[method], first, second)
+
+
+def rate(ballots: Ballots) -> Ratings:
+    fitted = fit(ballots)
+    covariances: dict[WaldMethod, Floats] = {
+        "sandwich": ELO_SCALE**2 * sandwich(ballots, fitted),
+        "hessian": ELO_SCALE**2 * fitted.inverse_hessian,
+    }
+    # Rounded, so that models which tie do so exactly.
+    elo = np.round(ELO_SCALE * fitted.strengths, _ELO_DIGITS) + 0.0
+    return Ratings(ballots, fitted, elo, covariances, ballots.decisive_units() < FEW_DECISIVE)

@@ -1,0 +1,96 @@
+"""Who won each row of a vote table: from a `winner` column, or a column of counts an outcome."""
+
+import re
+from enum import IntEnum
+
+import numpy as np
+
+from evalplan.analysis.arrays import Integers
+from evalplan.errors import InputError
+from evalplan.readers.cells import Labels, clean_name, parse_labels
+from evalplan.readers.sheet import Sheet
+
+MAX_COUNT = 10**9
+
+
+class Outcome(IntEnum):
+    A_WINS = 0
+    B_WINS = 1
+    TIE = 2
+    BOTH_BAD = 3
+
+
+WINNER = ("winner", "outcome", "result", "vote")
+_COUNT = ("count", "counts", "votes", "n", "weight")
+COUNT_COLUMNS = {
+    Outcome.A_WINS: ("wins_a", "a_wins", "winner_model_a"),
+    Outcome.B_WINS: ("wins_b", "b_wins", "winner_model_b"),
+    Outcome.TIE: ("ties", "tie", "draws", "winner_tie"),
+    Outcome.BOTH_BAD: ("both_bad", "bothbad", "ties_both_bad", "tie_(bothbad)"),
+}
+_WORDS = {
+    **dict.fromkeys(["modela", "a", "left"], Outcome.A_WINS),
+    **dict.fromkeys(["modelb", "b", "right"], Outcome.B_WINS),
+    **dict.fromkeys(["tie", "draw", "bothgood"], Outcome.TIE),
+    **dict.fromkeys(["tiebothbad", "bothbad"], Outcome.BOTH_BAD),
+}
+_UNKNOWN = -1
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def read_outcomes(sheet: Sheet, a: Labels, b: Labels) -> tuple[Integers, Integers, Integers]:
+    """Rows of the sheet, each with an outcome and its number of votes. A row may come again."""
+    rows, column = np.arange(len(sheet.row_numbers)), sheet.find(*_COUNT)
+    if (winner := sheet.find(*WINNER)) is not None:
+        counts = np.ones_like(rows) if column is None else _counts(sheet, column)
+        return rows, _winners(sheet, winner, a, b), counts
+    found = {
+        outcome: _counts(sheet, place)
+        for outcome, keys in COUNT_COLUMNS.items()
+        if (place := sheet.find(*keys)) is not None
+    }
+    if column is not None and (wrong := _counts(sheet, column) != sum(found.values())).any():
+        raise InputError(
+            f"{sheet.locate(int(wrong.argmax()))}: {sheet.names[column]} is not the sum of the "
+            "wins and ties. Give the ties in a `ties` column, or remove that one."
+        )
+    outcomes = np.repeat(list(found), len(rows))
+    return np.tile(rows, len(found)), outcomes, np.concatenate(list(found.values()))
+
+
+def _counts(sheet: Sheet, column: int) -> Integers:
+    def refuse(row: int, fault: str) -> InputError:
+        cell = clean_name(sheet.columns[column][row])[:60]
+        return InputError(f"{sheet.locate(row)}: {sheet.names[column]} is {cell!r}, {fault}.")
+
+    cells = parse_labels(sheet.columns[column], clean_name)
+    if doubtful := next(filter(_THOUSANDS.fullmatch, cells.names), None):
+        raise refuse(cells.first_row(doubtful), "which could be thousands. Write 1500 for those")
+    counts = sheet.numbers(column)
+    if not (valid := (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.rint(counts))).all():
+        raise refuse(int(valid.argmin()), f"and must be a whole number from 0 to {MAX_COUNT:,}")
+    return counts.astype(np.int64)
+
+
+def _winners(sheet: Sheet, column: int, a: Labels, b: Labels) -> Integers:
+    """The column gives either sides, such as `model_a`, or the winners' own names."""
+    cells = sheet.labels(column, clean_name)
+    words = [_WORDS.get(re.sub(r"[\s_()-]", "", name.casefold()), _UNKNOWN) for name in cells.names]
+    by_side = np.array(words, dtype=np.int64)[cells.codes]
+    by_name = np.where(by_side >= Outcome.TIE, by_side, _UNKNOWN)
+    for outcome, side in [(Outcome.B_WINS, b), (Outcome.A_WINS, a)]:
+        places = {name: code for code, name in enumerate(side.names)}
+        named = np.array([places.get(name, _UNKNOWN) for name in cells.names])
+        by_name[named[cells.codes] == side.codes] = outcome
+    readings = [reading for reading in (by_side, by_name) if (reading != _UNKNOWN).all()]
+    if readings and (readings[0] == readings[-1]).all():
+        return readings[0]
+    if readings:
+        row, fault = int(np.argmax(by_side != by_name)), "could be a side or a model's name"
+    else:
+        usual = min(by_side, by_name, key=lambda reading: int(np.sum(reading == _UNKNOWN)))
+        row, fault = int(np.argmax(usual == _UNKNOWN)), "is not known"
+    raise InputError(
+        f"{sheet.locate(row)}: the winner {cells.at(row)[:60]!r} {fault}. Write model_a, model_b, "
+        "tie or tie (bothbad); or give the winning model's name on every row that has one."
+    )

@@ -1,0 +1,147 @@
+"""Preference votes, from a path or a DataFrame: one a row, or counted by pair."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evalplan.analysis.arrays import Flags, Integers
+from evalplan.delimited import column_key
+from evalplan.errors import InputError
+from evalplan.readers.cells import Labels, clean_name, parse_labels
+from evalplan.readers.choices import listing
+from evalplan.readers.sheet import Sheet, frame_sheet
+from evalplan.readers.table_files import TableKind, file_sheet, table_content, unreadable
+from evalplan.readers.vote_outcomes import COUNT_COLUMNS, WINNER, Outcome, read_outcomes
+
+VoteSource = str | PathLike[str] | pd.DataFrame
+
+NO_CLUSTERS = "none"
+_SIDES = ("model_a", "left"), ("model_b", "right")
+_CLUSTERS = (
+    *("cluster", "voter", "voter_id", "user", "user_id", "judge", "annotator", "worker", "rater"),
+    *("prompt_id", "question_id", "item_id", "prompt", "question"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """Rows of one or more like votes. Models and clusters are numbered in order of name."""
+
+    source: str
+    models: list[str]
+    model_a: Integers
+    model_b: Integers
+    outcomes: Integers
+    counts: Integers
+    cluster_columns: dict[str, Integers]
+    """The columns that may group the votes, the likeliest first."""
+    warnings: tuple[str, ...]
+
+    def keep(self, rows: Flags) -> "Votes":
+        if rows.all():
+            return self
+        return replace(
+            self,
+            model_a=self.model_a[rows],
+            model_b=self.model_b[rows],
+            outcomes=self.outcomes[rows],
+            counts=self.counts[rows],
+            cluster_columns={name: codes[rows] for name, codes in self.cluster_columns.items()},
+        )
+
+    def per_model(self, as_a: Flags | bool = True, as_b: Flags | bool = True) -> Integers:
+        """Each model's votes, of the rows chosen for each side."""
+        totals = np.bincount(self.model_a, self.counts * as_a, len(self.models))
+        totals += np.bincount(self.model_b, self.counts * as_b, len(self.models))
+        return totals.astype(np.int64)
+
+
+def is_vote_header(keys: list[str]) -> bool:
+    def has(*roles: tuple[str, ...]) -> bool:
+        return all(any(key in keys for key in role) for role in roles)
+
+    wins = COUNT_COLUMNS[Outcome.A_WINS], COUNT_COLUMNS[Outcome.B_WINS]
+    return has(*_SIDES) and (has(WINNER) or has(*wins))
+
+
+_VOTES = TableKind(
+    is_vote_header,
+    "`model_a`, `model_b`, and `winner` (or `wins_a` and `wins_b`)",
+    'a list of records such as [{"model_a": "x", "model_b": "y", "winner": "model_a"}]',
+)
+
+
+def read_votes(source: VoteSource, cluster: str | None = None) -> Votes:
+    """`cluster` names the one column to take clusters from, or is "none"."""
+    sheet = _sheet(source)
+    if not len(sheet.row_numbers):
+        raise InputError(f"{sheet.source} has no votes.")
+    if not is_vote_header(sheet.keys):
+        raise InputError(
+            f"{sheet.source} needs {_VOTES.expected_header}. It has: "
+            f"{listing(filter(None, sheet.names))}."
+        )
+    a, b = (sheet.labels(sheet.find(*keys) or 0, clean_name) for keys in _SIDES)
+    rows, outcomes, counts = read_outcomes(sheet, a, b)
+    models = sorted({*a.names, *b.names})
+    model_a, model_b = (_numbered(side, models)[rows] for side in (a, b))
+    clusters, warnings = {}, _look_alikes(models)
+    for column in _cluster_columns(sheet, cluster):
+        labels = parse_labels(sheet.columns[column])
+        codes = _numbered(labels, sorted(labels.names))
+        if "" in labels.names:
+            blank = codes == 0
+            codes[blank] = len(labels.names) + np.arange(blank.sum())
+            warnings.append(
+                f"{sheet.names[column]} is empty in {blank.sum():,} rows. As a cluster, each of "
+                "those stands alone."
+            )
+        if labels.names != [""]:
+            clusters[sheet.names[column]] = codes[rows]
+    votes = Votes(sheet.source, models, model_a, model_b, outcomes, counts, clusters, (*warnings,))
+    return votes.keep(counts > 0)
+
+
+def _sheet(source: VoteSource) -> Sheet:
+    if isinstance(source, pd.DataFrame):
+        return frame_sheet(source, "the DataFrame")
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"Votes come from a path or a DataFrame, not a {type(source).__name__}.")
+    path = Path(source)
+    try:
+        return file_sheet(path, table_content(path), _VOTES)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _numbered(labels: Labels, names: list[str]) -> Integers:
+    places = {name: place for place, name in enumerate(names)}
+    return np.array([places[name] for name in labels.names], dtype=np.int64)[labels.codes]
+
+
+def _cluster_columns(sheet: Sheet, wanted: str | None) -> list[int]:
+    if wanted is None:
+        return [column for key in _CLUSTERS if (column := sheet.find(key)) is not None]
+    if wanted == NO_CLUSTERS:
+        return []
+    if (column := sheet.find(column_key(wanted))) is None:
+        raise InputError(
+            f"{sheet.source} has no column {wanted!r}. Choose with --cluster: "
+            f"{listing([*filter(None, sheet.names), NO_CLUSTERS])}."
+        )
+    return [column]
+
+
+def _look_alikes(models: list[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for model in models:
+        spellings[column_key(model)].append(model)
+    alike = [" and ".join(names) for names in spellings.values() if len(names) > 1]
+    warning = (
+        f"These were taken as different models: {listing(alike, 5)}. If not, spell them alike."
+    )
+    return [warning] if alike else []

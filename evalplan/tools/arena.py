@@ -1,0 +1,128 @@
+"""Ratings from preference votes, and which neighbours the votes tell apart."""
+
+from typing import get_args
+
+import numpy as np
+
+from evalplan.analysis.ratings import FEW_DECISIVE
+from evalplan.errors import InputError
+from evalplan.readers.choices import listing
+from evalplan.readers.vote_outcomes import Outcome
+from evalplan.readers.votes import VoteSource, read_votes
+from evalplan.tools.arena_field import field_of, records_of
+from evalplan.tools.arena_group import ArenaGroup, excludes_zero
+from evalplan.tools.arena_result import ArenaResult, IntervalMethod, RatedGroup
+from evalplan.tools.checks import check_choice, check_count, check_error_rates, check_seed
+from evalplan.tools.wording import confidence
+
+MAX_BOOTSTRAPS = 20_000
+
+
+def arena(
+    votes: VoteSource,
+    *,
+    min_votes: int = 0,
+    cluster: str | None = None,
+    interval: IntervalMethod = "sandwich",
+    bootstraps: int = 500,
+    seed: int = 0,
+    alpha: float = 0.05,
+    power: float = 0.8,
+) -> ArenaResult:
+    """Fit Bradley–Terry ratings on the Elo scale, and test the gap between each two neighbours.
+
+    A tie of either kind is half a win. There is no prior: a model without a finite rating is
+    named in `unrated`, and groups that cannot be compared are rated apart. Read `warnings`.
+
+    Args:
+        votes: A table or DataFrame of `model_a`, `model_b`, `winner` and optionally `count`.
+        min_votes: Leave out the models with fewer votes.
+        cluster: The column whose votes go together, or "none". By default a voter or prompt column.
+        interval: The method behind each `interval` and `resolved`. All three are reported.
+        bootstraps: Resamples of the votes or clusters, or 0 for none.
+        seed: The seed of the resamples and of the held-out half.
+        alpha: The two-sided level of every interval and rank range.
+        power: The power for which votes are planned.
+
+    Raises:
+        InputError: Where the votes cannot be read, or no two models have finite ratings.
+
+    >>> import pandas as pd
+    >>> table = pd.DataFrame([{"model_a": "x", "model_b": "y", "wins_a": 30, "wins_b": 3}])
+    >>> round(arena(table).adjacent[0].gap)
+    400
+    """
+    check_error_rates(alpha, power)
+    check_count("--min-votes", min_votes, 0, 10**15)
+    check_count("--bootstraps", bootstraps, 0, MAX_BOOTSTRAPS)
+    check_choice("--interval", interval, get_args(IntervalMethod))
+    check_seed(seed)
+    if (bootstraps or interval == "bootstrap") and alpha / 2 * (bootstraps + 1) < 1:
+        raise InputError(
+            f"--bootstraps is {bootstraps}, too few to find the ends of a {confidence(alpha)} "
+            f"interval. Give {int(np.ceil(2 / alpha)):,} or more, or 0 and another --interval."
+        )
+    field = field_of(read_votes(votes, cluster), min_votes, cluster is not None)
+    used, records = field.votes, records_of(field.votes)
+    resampling, halving = np.random.default_rng(seed).spawn(2)
+    groups, models = [], []
+    for number, members in enumerate(field.groups, start=1):
+        names = [used.models[model] for model in np.flatnonzero(members).tolist()]
+        ballots = field.ballots.among(members)
+        groups.append(ArenaGroup(number, names, ballots, interval, alpha, bootstraps, resampling))
+        models += groups[-1].models(*(record[members] for record in records))
+    adjacent = [contrast for group in groups for contrast in group.contrasts(power)]
+    summaries = [group.summary() for group in groups]
+    excluding_zero = {
+        method: sum(excludes_zero(getattr(each, f"interval_{method}")) for each in adjacent)
+        for method in get_args(IntervalMethod)
+        if bootstraps or method != "bootstrap"
+    }
+    total, plan_check = int(used.counts.sum()), groups[0].plan_check(power, halving)
+    warnings = [*field.warnings, *_degenerate_warnings(summaries, bootstraps)]
+    if thin := [name for group in groups for name in group.thin_models]:
+        units = "clusters" if field.cluster_column else "votes"
+        warnings.append(
+            f"Won or lost in fewer than {FEW_DECISIVE} {units}: {listing(thin, 10)}. Their "
+            "intervals are rough; the sandwich is held to the inverse Hessian's width or more, and "
+            "the bootstrap gives none."
+        )
+    if plan_check is None:
+        warnings.append("Half of the votes are too few to rate from, so the plans went unchecked.")
+    return ArenaResult(
+        source=used.source,
+        summary=(
+            f"On {total:,} votes, the {confidence(alpha)} interval excludes zero for "
+            f"{excluding_zero[interval]:,} of {len(adjacent):,} adjacent gaps. After Holm's "
+            f"correction over all pairs: {sum(each.p_holm < alpha for each in adjacent):,}."
+        ),
+        votes=total,
+        ties=int(used.counts[used.outcomes == Outcome.TIE].sum()),
+        both_bad_ties=int(used.counts[used.outcomes == Outcome.BOTH_BAD].sum()),
+        self_matches=field.self_matches,
+        unused_votes=field.unused_votes,
+        method=interval,
+        excluding_zero=excluding_zero,
+        cluster_column=field.cluster_column,
+        groups=summaries,
+        unrated=field.unrated,
+        min_votes=min_votes,
+        bootstraps=bootstraps,
+        seed=seed,
+        alpha=alpha,
+        power=power,
+        warnings=warnings,
+        models=models,
+        adjacent=adjacent,
+        plan_check=plan_check,
+    )
+
+
+def _degenerate_warnings(groups: list[RatedGroup], bootstraps: int) -> list[str]:
+    return [
+        f"{group.degenerate_resamples:,} of {bootstraps:,} resamples were degenerate: they gave no "
+        f"finite rating to {listing(group.cut_off, 10)}. Those count in both tails, and where they "
+        "fill one there is no bootstrap interval. --min-votes leaves out rare models."
+        for group in groups
+        if group.degenerate_resamples
+    ]

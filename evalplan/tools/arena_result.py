@@ -1,0 +1,126 @@
+"""What `evalplan.arena` returns. Ratings and gaps are on the Elo scale, and a gap is A minus B."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evalplan.analysis.arrays import Interval
+from evalplan.records import Record
+
+IntervalMethod = Literal["sandwich", "hessian", "bootstrap"]
+
+
+@dataclass(frozen=True, slots=True)
+class RatedModel:
+    """A bootstrap interval is None if it was not asked for, or if the votes cannot bound it."""
+
+    model: str
+    group: int
+    """Ratings and ranks compare only within a group. The largest is 1."""
+    rank: int
+    rank_range: tuple[int, int]
+    rating: float
+    """Above the group's mean."""
+    interval: Interval | None
+    """By the chosen method."""
+    standard_error: float
+    interval_sandwich: Interval
+    interval_hessian: Interval
+    interval_bootstrap: Interval | None
+    votes: int
+    """Within the group, as are the wins, losses and ties."""
+    wins: int
+    losses: int
+    ties: int
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    model_a: str
+    model_b: str
+    group: int
+    gap: float
+    interval: Interval | None
+    resolved: bool
+    """The interval excludes zero. That is significance, and less than a `resolution` of 1."""
+    standard_error: float
+    p_value: float
+    p_holm: float
+    """Over all pairs of the group."""
+    resolution: float
+    """The group's votes over `votes_needed`."""
+    votes_needed: int | None
+    """Over the whole group, in its present mix of pairs. None for a tie."""
+    interval_sandwich: Interval
+    interval_hessian: Interval
+    interval_bootstrap: Interval | None
+
+
+class UnratedModel(Record):
+    model: str
+    reason: Literal["unbeaten", "winless", "one-way", "few-votes", "no-opponent"]
+    """`one-way`: no chain of wins and ties leads from it to another model and back."""
+    votes: int
+
+
+class CheckedPlan(Record):
+    model_a: str
+    model_b: str
+    planning_gap: float
+    votes_needed: int | None
+    held_out_gap: float
+    feasible: bool
+    """The held-out half has the votes needed."""
+    confirmed: bool
+    """Significant in the held-out half, in the planned direction."""
+    delivered_power: float
+    """Of `votes_needed` votes, were the held-out half the truth."""
+
+
+class PlanCheck(Record):
+    """Plans made on a random half of the first group's votes, and tried on the other half."""
+
+    planning_votes: int
+    held_out_votes: int
+    same_order: int
+    feasible: int
+    feasible_confirmed: int
+    mean_power: float
+    median_power: float
+    plans: list[CheckedPlan]
+
+
+class RatedGroup(Record):
+    group: int
+    models: int
+    votes: int
+    clusters: int | None
+    degenerate_resamples: int
+    cut_off: dict[str, int]
+    """Models without a finite rating in some resamples, and in how many."""
+
+
+class ArenaResult(Record):
+    source: str
+    summary: str
+    votes: int
+    """Those behind the ratings."""
+    ties: int
+    both_bad_ties: int
+    self_matches: int
+    unused_votes: int
+    """With a model that is unrated, or between groups."""
+    method: IntervalMethod
+    excluding_zero: dict[IntervalMethod, int]
+    """Adjacent contrasts whose interval excludes zero, by each method."""
+    cluster_column: str | None
+    groups: list[RatedGroup]
+    unrated: list[UnratedModel]
+    min_votes: int
+    bootstraps: int
+    seed: int
+    alpha: float
+    power: float
+    warnings: list[str]
+    models: list[RatedModel]
+    adjacent: list[Contrast]
+    plan_check: PlanCheck | None

@@ -1,0 +1,49 @@
+"""A leaderboard in plain words: its closing sentence, and what a reader has to be warned of."""
+
+import numpy as np
+
+from evalplan.analysis.pair_gaps import PairGaps
+from evalplan.tools.leaderboard_result import LeaderboardResult
+from evalplan.tools.wording import FEW_CLUSTERS, FEW_UNITS, measure_cautions
+
+
+def closing_sentence(result: LeaderboardResult) -> str:
+    counts = {reading.name: reading for reading in result.readings}
+    listed = f"{len(result.pairs):,}" if result.pairs else f"{len(result.adjacent):,} adjacent"
+    items = f"{result.items:,} items"
+    if result.items < result.all_items:
+        items = f"{result.items:,} of {result.all_items:,} items"
+    clustered = f", and {counts['clustered'].unresolved:,} by cluster" if result.clusters else ""
+    return (
+        f"On {items}, {counts['fixed'].unresolved:,} of {listed} pairs are unresolved{clustered}. "
+        f"Significant: {counts['fixed'].significant:,}, and {counts['holm'].significant:,} after "
+        "Holm's correction."
+    )
+
+
+def cautions(result: LeaderboardResult, listed: PairGaps, tasks: int) -> list[str]:
+    found = measure_cautions(result.metric, result.lower_is_better, tasks)
+    if result.clusters and result.clusters.count < FEW_CLUSTERS:
+        found.append(
+            f"With only {result.clusters.count} clusters, the design effects are rough. See how "
+            "the cluster bootstrap and leaving one out agree."
+        )
+    if result.family == "listed" and result.family_size < sum(range(result.ranked_models)):
+        found.append(
+            "The listed pairs were chosen by their scores, so a correction over them alone does "
+            "not hold the error rate. --family all does."
+        )
+    units = np.where(listed.binary, np.rint(listed.squares), listed.items)
+    if few := int(np.sum((units < FEW_UNITS) & (listed.variance > 0))):
+        found.append(
+            f"In {few:,} of the pairs, fewer than {FEW_UNITS} items differ. Their resolution, "
+            "detectable gap and items needed rest on a normal approximation, which is optimistic."
+        )
+    if constant := int(np.sum(listed.variance == 0)):
+        found.append(
+            f"In {constant:,} of the pairs, the difference is the same on every item, so there is "
+            "no variance to plan from. Check for a model that is listed twice."
+        )
+    if result.unit != "fraction" and not listed.binary.all():
+        found.append("The anytime reading holds only if no score can fall outside the range seen.")
+    return found
