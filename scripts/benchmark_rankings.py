@@ -13,23 +13,31 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmark_compare import EVALPLAN, ITEMS, MODELS, measure
 
 BOOTSTRAPS = 500
-EVALICA_BOOTSTRAPS = 50
-# Only the call is timed: evalica is not charged for starting up or for reading the file.
-EVALICA = """
-import sys, time, evalica, pandas
+# Both sides time just their call, on votes that are in memory: start-up is not a bootstrap's cost.
+TIMED = """
+import sys, time, pandas
 votes = pandas.read_csv(sys.argv[1])
-sides = {"model_a": evalica.Winner.X, "model_b": evalica.Winner.Y}
-winners = [sides.get(winner, evalica.Winner.Draw) for winner in votes.winner]
+{setup}
 wall, cpu = time.perf_counter(), time.process_time()
-evalica.bootstrap(evalica.bradley_terry, votes.model_a, votes.model_b, winners,
-                  n_resamples=int(sys.argv[2]), bootstrap_method="percentile", random_state=0)
+{call}
 print(time.perf_counter() - wall, time.process_time() - cpu)
 """
+ARENA = TIMED.format(
+    setup="from evalplan import arena", call=f"arena(votes, bootstraps={BOOTSTRAPS})"
+)
+EVALICA = TIMED.format(
+    setup="from evalica import Winner, bootstrap, bradley_terry\n"
+    "sides = {'model_a': Winner.X, 'model_b': Winner.Y, 'tie': Winner.Draw}\n"
+    "winners = [sides[winner] for winner in votes.winner]",
+    call="bootstrap(bradley_terry, votes.model_a, votes.model_b, winners, "
+    f"n_resamples={BOOTSTRAPS}, bootstrap_method='percentile', random_state=0)",
+)
 
 
 def write_scores(path: Path) -> str:
@@ -78,23 +86,30 @@ def benchmark_leaderboard(folder: Path, repeats: int) -> dict[str, bool]:
     return targets
 
 
+def time_call(python: str, script: str, votes: str) -> tuple[float, ...]:
+    """The call's wall and CPU time, and the whole process's wall time."""
+    start = time.perf_counter()
+    printed = subprocess.check_output([python, "-c", script, votes])
+    return *map(float, printed.split()), time.perf_counter() - start
+
+
 def benchmark_bootstrap(folder: Path, evalica: str | None, repeats: int) -> dict[str, bool]:
     votes = write_votes(folder / "votes.csv", 55, 55_000)
-    arena = [EVALPLAN, "arena", votes, "--json", "--bootstraps", str(BOOTSTRAPS)]
-    ratios = []
-    for _ in range(repeats):
-        (ours,) = measure({f"arena, 55,000 votes, {BOOTSTRAPS} bootstraps": arena}, 1)
-        if evalica:
-            command = [evalica, "-c", EVALICA, votes, str(EVALICA_BOOTSTRAPS)]
-            wall, cpu = map(float, subprocess.check_output(command).split())
-            name = f"evalica, {EVALICA_BOOTSTRAPS} bootstraps"
-            print(f"{name:<42}{wall:6.2f} s wall{cpu:7.2f} s CPU")
-            share = BOOTSTRAPS / EVALICA_BOOTSTRAPS
-            ratios.append((share * wall / ours.wall, share * cpu / ours.cpu))
-    if not ratios:
+    sides = {"arena": (sys.executable, ARENA)} | (
+        {"evalica": (evalica, EVALICA)} if evalica else {}
+    )
+    rounds = [[time_call(*side, votes) for side in sides.values()] for _ in range(repeats)]
+    costs = [
+        list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)
+    ]
+    for side, (wall, cpu, whole) in zip(sides, costs, strict=True):
+        name = f"{side}, 55,000 votes, {BOOTSTRAPS} bootstraps"
+        print(f"{name:<42}{wall:6.2f} s wall{cpu:7.2f} s CPU{whole:7.2f} s with start-up")
+    if not evalica:
         return {}
-    wall, cpu = map(statistics.median, zip(*ratios, strict=True))
-    return {f"arena: {wall:.1f} times faster a bootstrap than evalica ({cpu:.1f} CPU)": wall >= 10}
+    wall, cpu, whole = (theirs / ours for ours, theirs in zip(*costs, strict=True))
+    speed = f"{wall:.1f} times faster than evalica ({cpu:.1f} CPU, {whole:.1f} with start-up)"
+    return {f"arena's bootstraps: {speed}": wall >= 10}
 
 
 def benchmark_large_arena(folder: Path, counts: str | None, repeats: int) -> dict[str, bool]:

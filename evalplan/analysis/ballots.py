@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from evalplan.analysis.arrays import Flags, Floats, Integers
 
@@ -59,6 +59,20 @@ class Ballots:
         graph = Sparse((np.ones(len(edges[0])), edges), (self.models, self.models))
         labels = connected_components(graph, connection="strong" if strong else "weak")[1]
         return labels.astype(np.int64)
+
+    @property
+    def contested(self) -> Flags:
+        """The pairs in which neither side won every vote."""
+        wins, games = self.totals
+        return (wins > 0) & (wins < games)
+
+    def backbone(self) -> Integers:
+        """Well-contested pairs that join all models, which are one group while these stay so."""
+        wins, games = self.totals
+        order = np.argsort(-np.minimum(wins, games - wins))
+        places = self.first[order], self.second[order]
+        graph = Sparse((np.arange(1.0, len(order) + 1), places), (self.models, self.models))
+        return order.take(minimum_spanning_tree(graph).data.astype(np.int64) - 1)
 
     def largest_group(self) -> Flags:
         """The most models that have finite ratings against each other."""

@@ -12,6 +12,8 @@ from evalplan.errors import InputError
 
 ELO_SCALE = 400 / math.log(10)
 _TOLERANCE = 1e-9
+# A thousandth of an Elo point, far below the noise of resampling.
+_RESAMPLE_TOLERANCE = 1e-3 / ELO_SCALE
 _MOST_STEPS = 500
 
 
@@ -58,11 +60,12 @@ class Bootstrap:
 
 def bootstrap(ballots: Ballots, fitted: Fit, resamples: int, rng: np.random.Generator) -> Bootstrap:
     strengths = np.full((resamples, ballots.models), np.nan)
+    backbone, everyone = ballots.backbone(), np.ones(ballots.models, dtype=bool)
     for row in strengths:
         drawn = ballots.resampled(rng)
-        members = drawn.largest_group()
+        members = everyone if drawn.contested[backbone].all() else drawn.largest_group()
         if members.all():
-            row[:] = _maximise(drawn, fitted.strengths, fitted.inverse_hessian)
+            row[:] = _maximise(drawn, fitted.strengths, fitted.inverse_hessian, _RESAMPLE_TOLERANCE)
         elif members.sum() > 1:
             row[members] = _maximise(drawn.among(members), fitted.strengths[members], None)
     return Bootstrap(strengths)
@@ -78,7 +81,9 @@ def _limits(draws: Floats, alpha: float) -> tuple[Floats, Floats]:
     return low, high
 
 
-def _maximise(ballots: Ballots, strengths: Floats, inverse: Floats | None) -> Floats:
+def _maximise(
+    ballots: Ballots, strengths: Floats, inverse: Floats | None, tolerance: float = _TOLERANCE
+) -> Floats:
     """Newton's method, which keeps an old Hessian for as long as that shrinks the steps fast."""
     (wins, games), first, second = ballots.totals, ballots.first, ballots.second
     smallest = 1.0
@@ -91,8 +96,9 @@ def _maximise(ballots: Ballots, strengths: Floats, inverse: Floats | None) -> Fl
             inverse = _inverse_hessian(ballots, chances)
             step = inverse @ gradient
         size = float(np.ptp(step))
-        if size < _TOLERANCE:
-            return np.subtract(strengths + step, (strengths + step).mean())
+        if size < tolerance:
+            strengths = strengths + step
+            return strengths - float(strengths.mean())
         # A Newton step damped by this much always raises a logistic likelihood.
         strengths, smallest = strengths + step * math.log1p(size) / size, min(smallest, size)
     raise InputError(

@@ -54,7 +54,7 @@ class Ratings:
     def p_values(self, first: Integers, second: Integers, method: WaldMethod) -> Floats:
         gaps = np.abs(self.elo[first] - self.elo[second])
         statistics: Floats = gaps / self.gap_errors(first, second, method)
-        return 2 * special.stdtr(self.degrees(method), -statistics)
+        return np.asarray(2 * special.stdtr(self.degrees(method), -statistics), dtype=np.float64)
 
     def _variances(self, first: Integers, second: Integers, method: WaldMethod) -> Floats:
         return difference_squares(self.covariances[method], first, second)

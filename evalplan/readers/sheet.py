@@ -93,8 +93,7 @@ def delimited_sheet(
             f"It begins {head.strip().splitlines()[0][:80]!r}" if head.strip() else "It is empty"
         )
         raise InputError(f"{path} needs a header row with {expected}. {found}.")
-    body, above = io.BytesIO(content), "".join(lines[: header.line]).encode()
-    body.seek(content.index(above) + len(above))
+    above = "".join(lines[: header.line]).encode()
     width, separator = len(header.names), header.separator
     types = _column_types(lines[header.line :], separator, width + 1)
     one_pass = len(content) <= _ONE_PASS_BYTES
@@ -102,9 +101,13 @@ def delimited_sheet(
         # Never an id, so pandas may take it as numbers; one odd cell leaves it all as text.
         if one_pass and column_key(name) == "score" and types[place] == "object":
             del types[place]
+    # pandas turns categories that all look like numbers into numbers, which would make 3.1 and
+    # 3.10 one name. A first row of text, dropped again below, keeps them as they were typed.
+    guard = separator.join("text" if place in types else "0" for place in range(width)) + "\n"
+    body = memoryview(content)[content.index(above) + len(above) :]
     try:
         frame = pd.read_csv(
-            body,
+            io.BytesIO(guard.encode() + body),
             sep=separator,
             names=list(range(width + 1)),  # One to spare, to see a row that is too long.
             dtype=types,
@@ -116,11 +119,9 @@ def delimited_sheet(
     except UnicodeDecodeError:
         raise not_utf8(path, content) from None
     except pd.errors.ParserError as error:
-        raise _unparsable(path, str(error), header.line, separator) from None
-    if not isinstance(frame.index, pd.RangeIndex):
-        raise InputError(f"{path}, row {header.line + 1}, {_EXTRA_CELLS.format(separator)}")
-    *columns, spare = (_array(frame[place]) for place in frame)
-    rows = np.arange(len(frame)) + header.line + 1
+        raise _unparsable(path, str(error), header.line - 1, separator) from None
+    *columns, spare = (_array(frame[place])[1:] for place in frame)
+    rows = np.arange(header.line + 1, header.line + len(frame))
     if len(long := rows[~_is_blank(spare)]):
         raise InputError(f"{path}, row {long[0]}, {_EXTRA_CELLS.format(separator)}")
     return Sheet(str(path), list(map(clean_name, header.names)), columns, rows).without_blank_rows()
@@ -207,11 +208,11 @@ def _is_blank(cells: Column) -> NDArray[np.bool_]:
     return np.array([not name for name in labels.names], dtype=bool)[labels.codes]
 
 
-def _unparsable(path: Path, message: str, header_row: int, separator: str) -> InputError:
+def _unparsable(path: Path, message: str, rows_above: int, separator: str) -> InputError:
     if long := re.search(r"fields in line (\d+)", message):
-        row = int(long[1]) + header_row
+        row = int(long[1]) + rows_above
         return InputError(f"{path}, row {row}, {_EXTRA_CELLS.format(separator)}")
     if unclosed := re.search(r"inside string starting at row (\d+)", message):
-        row = int(unclosed[1]) + header_row + 1
+        row = int(unclosed[1]) + rows_above + 1
         return InputError(f"{path}, row {row}, opens a quote that is never closed. Close it.")
     return InputError(f"{path} cannot be read as a table: {message.strip()}")

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_type_hints
 
 from evalplan.analysis.arrays import Interval
 from evalplan.errors import InputError
-from evalplan.report.spreadsheet import write_csv
+from evalplan.report.spreadsheet import write_columns
 from evalplan.tools.arena_result import ArenaResult
 from evalplan.tools.leaderboard_result import LeaderboardResult
 
@@ -61,4 +61,4 @@ def _write_records(path: Path, records: Sequence[Any]) -> None:
             columns[f"{name}_high"] = [limits and limits[1] for limits in values]
         else:
             columns[name] = list(map(" ".join, values)) if isinstance(values[0], tuple) else values
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+    write_columns(path, columns)

@@ -4,7 +4,9 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from evalplan.report.terminal import printable
 
@@ -19,6 +21,19 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(map(safe_cell, header))
         writer.writerows(map(safe_cell, row) for row in rows)
+
+
+def write_columns(path: Path, columns: dict[str, list[Any]]) -> None:
+    """`write_csv` for millions of cells, given columns of one type each and no NaN."""
+    import pyarrow.csv
+
+    safe = cache(safe_cell)
+    table = {
+        safe_cell(name): list(map(safe, cells)) if str in set(map(type, cells)) else cells
+        for name, cells in columns.items()
+    }
+    with path.open("wb") as file:
+        pyarrow.csv.write_csv(pyarrow.table(table), file)
 
 
 def safe_cell(value: object) -> object:

@@ -153,5 +153,5 @@ class ArenaGroup:
 
 
 def excludes_zero(interval: tuple[float, float] | None) -> bool:
-    """For a contrast, whose gap is never negative. A limit of float noise is zero."""
-    return interval is not None and interval[0] > 1e-6
+    """For a contrast, whose gap is never negative. A limit within the fit's error is zero."""
+    return interval is not None and interval[0] > 1e-3

@@ -98,7 +98,7 @@ def standings_of(
     rows = np.array(sorted(rows.tolist(), key=lambda row: (sign * means[row], table.models[row])))
     scores = scores[rows]
     scores /= scale.divisor
-    single = (table.samples > 1)[:, items].any(axis=1)[rows] == 0
+    single = np.count_nonzero((table.samples > 1)[:, items], axis=1)[rows] == 0
     binary = single & ((scores == 0) | (scores == scale.bounds[1])).all(axis=1)
     planned = [len(table.listed(row)) + n for row, n in enumerate(table.provenance.absent_items)]
     all_items = max([len(any_score), *planned])

@@ -197,7 +197,7 @@ def test_a_faulty_table_is_refused_with_its_place(read, content, message):
         ("a.json", '{"accuracy": 0.5}', "not an Inspect log"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "not a whole gzip"),
         ("a.parquet", CLEAN, "not a whole Parquet"),
-        ("a.xlsx", "PK", "Save the sheet of scores as CSV"),
+        ("a.xlsx", "PK", "Save the sheet as CSV"),
     ],
 )
 def test_other_faulty_files_are_refused(read, name, content, message):
@@ -220,3 +220,11 @@ def test_limits_are_enforced_on_the_unpacked_file(read, monkeypatch, module, lim
     monkeypatch.setattr(module, limit, value)
     with pytest.raises(InputError, match="over the limit"):
         read(gzip.compress((CLEAN + " " * 1000).encode()), "a.csv.gz")
+
+
+def test_names_that_look_like_numbers_stay_as_typed(tmp_path):
+    ids = ["1.1", "1.10", "007", "7", "12345678901234567891", "12345678901234567892"]
+    rows = [f"{model},{item},1\n" for model in ("3.1", "3.10") for item in ids]
+    (tmp_path / "scores.csv").write_text("model,id,score\n" + "".join(rows))
+    table = read_scores(tmp_path / "scores.csv")
+    assert (table.models, table.item_ids) == (["3.1", "3.10"], ids)
