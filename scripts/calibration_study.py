@@ -107,11 +107,7 @@ def main():
         rates = np.nan_to_num(rng.choice(table.means, 6, replace=False))
         error = family_wise_error(rates, 5 if table.samples.max() > 1 else 1, 0.1, 4000, rng)
         print(f"Family-wise error, six equal models, {path.name}: {error:.3f}", flush=True)
-    cases = list(
-        itertools.product(
-            (50, 100, 164, 200, 300, 500, 1000), (0.01, 0.02, 0.03), (0, 0.005, 0.02, 0.1)
-        )
-    )
+    cases = list(itertools.product((50, 164, 300, 500, 1000), (0.01, 0.02, 0.03), (0, 0.01, 0.1)))
     for rule in ("fixed", "sequential"):
         worst = max((false_pass_rate(rule, *case, 4000, rng), case) for case in cases)
         print(

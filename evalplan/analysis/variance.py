@@ -71,8 +71,8 @@ def split_variance(
     samples = a.shape[1]
     decoding = None
     if samples > 1:
-        sides = [a - b] if coupled else [a, b]
-        within = sum(float(side.var(axis=1, ddof=1).mean()) for side in sides)
+        sides = a - b if coupled else np.concatenate([a, b])
+        within = float(sides.var(axis=1, ddof=1).sum()) / len(a)
         decoding = within if within > FLOAT_NOISE**2 else 0.0
     return VarianceSplit(exact_mean(differences), exact_variance(differences), decoding, samples)
 
@@ -105,7 +105,7 @@ def unseen_disagreement(scores_a: Floats, scores_b: Floats) -> float:
 
     It is a whole point for right-or-wrong scores, and otherwise the largest that the pilot saw.
     """
-    if all(((scores == 0) | (scores == 1)).all() for scores in (scores_a, scores_b)):
+    if not ((scores_a % 1).any() or (scores_b % 1).any()):
         return 1.0
     differences = item_differences(scores_a, scores_b)
     largest = float(abs(differences - differences.mean()).max())
@@ -113,7 +113,7 @@ def unseen_disagreement(scores_a: Floats, scores_b: Floats) -> float:
 
 
 def variance_upper_bound(
-    scores_a: ArrayLike, scores_b: ArrayLike, confidence: float, split: VarianceSplit | None = None
+    differences: Floats, split: VarianceSplit, unseen: float, confidence: float
 ) -> float:
     """A one-sided upper confidence bound on V(k).
 
@@ -122,14 +122,10 @@ def variance_upper_bound(
     the gamma bound for such counts (Fay and Feuer 1997): it allows for one disagreement more
     than was seen, and is above zero for a pilot that saw none.
     """
-    a, b = score_matrix(scores_a), score_matrix(scores_b)
-    split = split or split_variance(a, b)
-    differences = item_differences(a, b)
     degrees = len(differences) - 1
-    terms = (differences - differences.mean()) ** 2 / degrees
-    unseen = unseen_disagreement(a, b) / degrees
-    mean = split.variance + unseen
-    spread = len(terms) * float(terms.var(ddof=1)) + unseen**2
+    terms = (differences - split.gap) ** 2 / degrees
+    mean = split.variance + unseen / degrees
+    spread = len(terms) * float(terms.var(ddof=1)) + (unseen / degrees) ** 2
     bound = float(special.gammaincinv(mean**2 / spread, confidence)) * spread / mean
     # A difference of scores in [0, 1] cannot vary by more than 1.
     return max(min(bound, 1.0), split.variance)

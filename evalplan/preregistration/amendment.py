@@ -81,7 +81,7 @@ def same_model(old: Lock, new: Lock, name: str) -> bool:
 
 def same_items(old: Lock, new: Lock, name: str) -> bool:
     def identity(lock: Lock) -> object:
-        return lock.benchmarks[name].items_sha256, lock.benchmarks[name].pilot
+        return lock.benchmarks[name].questions_sha256, lock.benchmarks[name].pilot
 
     return name in old.benchmarks and name in new.benchmarks and identity(old) == identity(new)
 
@@ -110,9 +110,11 @@ class Impact:
 
     def regrades(self, pair: Pair) -> bool:
         locks: Iterable[Lock] = (lock for step in self.steps for lock in step)
-        primary = [lock.benchmarks[pair.benchmark].graders[0] for lock in locks]
-        return len({(pin.name, pin.identity) for pin in primary}) > 1
+        pins = [lock.benchmarks[pair.benchmark] for lock in locks]
+        return len({(p.items_sha256, p.graders[0].name, p.graders[0].identity) for p in pins}) > 1
 
 
 def _design(lock: Lock) -> object:
-    return lock.protocol.plan, lock.protocol.claims, lock.protocol.decoding
+    protocol = lock.protocol
+    claims = [(claim, set(claim.benchmarks or protocol.benchmarks)) for claim in protocol.claims]
+    return protocol.plan, claims, protocol.decoding

@@ -1,10 +1,11 @@
 """A plan that is committed after an amendment, when confirmation answers exist already."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evalplan.preregistration.amendment import Impact
 from evalplan.preregistration.plan import Pair, Plan, PlannedComparison
+from evalplan.preregistration.results import ConfirmedComparison, family_p_value
 from evalplan.protocol.design_schema import Decoding
 
 
@@ -14,6 +15,8 @@ class Continuation:
     """The plan under which confirmation began. Its order of items and its seeds stay."""
     original_hash: str
     impact: Impact
+    original_results: Sequence[ConfirmedComparison]
+    """Empty unless that plan was run to its end."""
     finished_items: Mapping[Pair, int]
     """How many items each pair had taken, if there were results."""
 
@@ -40,3 +43,13 @@ class Continuation:
         items = self.finished_items.get(new.pair)
         as_stored = {"items": items, "sequential": None} if items else {}
         return old.model_copy(update={"exploratory": True, **as_stored})
+
+    def departed_p_values(self, comparisons: Sequence[PlannedComparison]) -> list[float | None]:
+        """Those of the original family that are now dropped or exploratory, where known."""
+        staying = {planned.pair for planned in comparisons if not planned.exploratory}
+        known = {c.pair: family_p_value(c.p_value, c.stop) for c in self.original_results}
+        return [
+            known.get(c.pair)
+            for c in self.original.comparisons
+            if c.items and c.pair not in staying
+        ]

@@ -56,7 +56,7 @@ class Prices:
                 or (budget.hours and seconds > 3600 * budget.hours)
             )
 
-        return bisect_left(range(1, max(pools.values()) + 1), True, key=over)
+        return bisect_left(range(1, max(pools.values(), default=0) + 1), True, key=over)
 
     def cost(
         self, model: str, runs: Mapping[Cell, int], answers: int, looks: int, ahead: bool

@@ -20,6 +20,9 @@ Flags = NDArray[np.bool_]
 MIN_ITEMS = 16
 # What a t-test needs beyond a z-test, at the usual alpha (Guenther 1981).
 _T_ALLOWANCE = 2
+# A gap of the smallest effect may consist of rare whole-point disagreements. A sequential study
+# does not give up before it would have met this many, however small its variance looks.
+_RARE_DISAGREEMENTS = 6
 
 
 class Stop(IntEnum):
@@ -38,7 +41,15 @@ def information_items(
         variance = margins.margin_variance(variance, effect, margin, drift)
     # Rounded first, so that float noise on another machine cannot add an item.
     items: Floats = np.ceil(np.round(drift**2 * np.asarray(variance) / effect**2, 6))
-    return items + _T_ALLOWANCE
+    return np.maximum(items + _T_ALLOWANCE, _fewest_items(effect, margin))
+
+
+def _fewest_items(effect: Floats | float, margin: float | None) -> Floats:
+    """The margin test allows for rare disagreements by itself."""
+    fewest: Floats = np.ceil(
+        np.round(_RARE_DISAGREEMENTS * (margin is None) / np.asarray(effect), 6)
+    )
+    return fewest
 
 
 @dataclass(frozen=True)
@@ -80,12 +91,23 @@ class Looks:
         look = self.look[at]
         last = look == len(self.bounds.fractions) - 1
         self.z[at] = z
+        crossed, futile = (
+            abs(z) >= np.take(self.bounds.efficacy, look),
+            abs(z) < np.take(self.bounds.futility, look),
+        )
+        if self._basis and self.margin is None:
+            futile &= tally.items >= _fewest_items(self._basis.effect[at], None)
+            # A small sample that has not yet met a rare large loss has a t that is much too
+            # large. So to stop early, the margin test must reach the last bound too.
+            early = crossed & ~last
+            guard = margins.margin_z(Tally(tally.values, tally.counts[early]), 0.0)
+            crossed[early] = abs(guard) >= self.bounds.efficacy[-1]
         self.stop[at] = np.select(
             [
-                abs(z) >= np.take(self.bounds.efficacy, look),
+                crossed,
                 last & (self.wanted_items[at] > self._limit[at]),
                 last,
-                abs(z) < np.take(self.bounds.futility, look),
+                futile,
             ],
             [Stop.DIFFERENCE, Stop.OUT_OF_ITEMS, Stop.LAST_LOOK, Stop.FUTILITY],
             Stop.OPEN,

@@ -115,8 +115,8 @@ class Plan(Record):
     auto_where_infeasible: bool
     continues: str | None = None
     """After a late amendment, the hash of the plan under which confirmation began."""
-    original_family: int = 0
-    """How many comparisons that plan ran, which its untouched ones are still corrected for."""
+    departed_p_values: tuple[float | None, ...] = ()
+    """Of that plan's other comparisons, which its untouched ones are still corrected for."""
     samples: int
     greedy: bool
     """Whether confirmation collects greedy answers."""
@@ -125,6 +125,11 @@ class Plan(Record):
     costs: list[Cost]
     files: dict[str, str]
     """The SHA-256 of the lock, the items, and the pilot's answers, runs and scores."""
+
+    def equivalence_margin(self, planned: PlannedComparison) -> float | None:
+        """A declared effect says what is meaningful, even where the pool can detect only more."""
+        declared = self.settings.smallest_effect
+        return declared if isinstance(declared, float) else planned.smallest_effect
 
 
 def longest_runs(needs: Iterable[tuple[Pair, int | None]]) -> dict[Cell, int]:

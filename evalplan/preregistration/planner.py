@@ -53,7 +53,6 @@ class Planner:
             plan_comparison(pair, sizer, self.pilots[pair].greedy, self.pools[pair.benchmark])
             for pair, sizer in self._sizers(samples, fractions).items()
         ]
-        original = continuation.original.comparisons if continuation else []
         if continuation:
             comparisons = [continuation.carry(planned) for planned in comparisons]
         runs = longest_runs((planned, planned.items) for planned in comparisons)
@@ -71,7 +70,9 @@ class Planner:
             ),
             comparisons=comparisons,
             continues=continuation.original_hash if continuation else None,
-            original_family=sum(bool(planned.items) for planned in original),
+            departed_p_values=tuple(
+                continuation.departed_p_values(comparisons) if continuation else ()
+            ),
             costs=[
                 self.prices.cost(model, runs, self._answers(samples), len(fractions), ahead)
                 for model in self.protocol.models

@@ -104,9 +104,9 @@ def confirm(
 ) -> list[ConfirmedComparison]:
     # Which comparisons run was settled by the pilot alone, so only they form the family.
     p_values = [_p_value(pair) for pair in course.pairs]
-    adjusted = _adjusted(plan, [pair.planned.exploratory for pair in course.pairs], p_values)
+    adjusted = _adjusted(plan, course.pairs, p_values)
     confirmed = (
-        _confirmed(plan, pair, p_value, corrected or 0.0, others)
+        _confirmed(plan, pair, p_value, corrected, others)
         for pair, p_value, corrected in zip(course.pairs, p_values, adjusted, strict=True)
     )
     return [
@@ -115,16 +115,33 @@ def confirm(
     ]
 
 
-def _adjusted(plan: Plan, exploratory: list[bool], p_values: list[float]) -> list[float | None]:
-    """An exploratory result never eases the correction of a preregistered one."""
-    correction = plan.settings.correction
-    family: list[float | None] = [
-        p for late, p in zip(exploratory, p_values, strict=True) if not late
+def family_p_value(p_value: float | None, stop: str | None) -> float | None:
+    """A pair that gave up stays in the family, but can no longer be found significant."""
+    return None if stop == "futility" else p_value
+
+
+def _adjusted(plan: Plan, pairs: list[PairCourse], p_values: list[float]) -> list[float]:
+    correction, late = plan.settings.correction, [pair.planned.exploratory for pair in pairs]
+    tested = [
+        family_p_value(p, pair.stop.name.lower()) for pair, p in zip(pairs, p_values, strict=True)
     ]
-    family += [None] * (plan.original_family - len(family))
-    planned = iter(adjust_p_values(family, correction))
-    everything = adjust_p_values(p_values, correction)
-    return [p if late else next(planned) for late, p in zip(exploratory, everything, strict=True)]
+    # An exploratory result never changes the correction of a preregistered one.
+    family = [
+        *(p for p, is_late in zip(tested, late, strict=True) if not is_late),
+        *plan.departed_p_values,
+    ]
+    planned, everything = (
+        iter(adjust_p_values(family, correction)),
+        adjust_p_values(tested, correction),
+    )
+    adjusted = [
+        p if is_late else next(planned) for is_late, p in zip(late, everything, strict=True)
+    ]
+    # After futility, the correction is the one that the pair's own bounds were drawn for.
+    return [
+        min(1.0, p * plan.settings.alpha / pair.planned.alpha) if corrected is None else corrected
+        for pair, p, corrected in zip(pairs, p_values, adjusted, strict=True)
+    ]
 
 
 def claim_outcomes(comparisons: list[ConfirmedComparison]) -> list[ClaimOutcome]:
@@ -175,7 +192,7 @@ def _confirmed(
         adjusted = min(1.0, p_value * settings.alpha / planned.alpha)
         verdict = claim_verdict(pair.stop, float(pair.looks.z[0]))
     else:
-        effect = planned.smallest_effect
+        effect = plan.equivalence_margin(planned)
         within = bool(effect and equivalent(tally, low, high, effect, alpha)[0])
         verdict = comparison_verdict(adjusted <= alpha, gap, within)
 

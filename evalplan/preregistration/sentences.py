@@ -81,10 +81,12 @@ def why_not_run(planned: PlannedComparison, plan: Plan) -> str:
 def result_sentence(result: ConfirmedComparison, planned: PlannedComparison, plan: Plan) -> str:
     if result.gap is None:
         return f"Not run. {why_not_run(planned, plan)}"
-    finding = _comparison_finding if result.at_least is None else _claim_finding
+    finding = _claim_finding(result, planned)
+    if result.at_least is None:
+        finding = _comparison_finding(result, plan.equivalence_margin(planned))
     parts = [
         EXPLORATORY * result.exploratory,
-        finding(result, planned),
+        finding,
         _stop_reason(result, planned),
     ]
     if planned.effect_is_auto and planned.smallest_effect:
@@ -108,9 +110,11 @@ def _evidence(result: ConfirmedComparison, flipped: bool = False) -> str:
     p = f"p = {result.p_value:.2g}"
     if result.adjusted_p_value != result.p_value:
         p = f"adjusted p = {result.adjusted_p_value:.2g}"
+    # A claim's p is for a pass, and would only confuse beside a fail.
+    p = "" if result.verdict == "fail" else f"{p}, "
     items = "items" if result.exploratory else "fresh items"
     level = f"{100 * result.confidence:.4g}% interval"
-    return f"({level} {low:+.1f} to {high:+.1f}; {p}, {result.items:,} {items})"
+    return f"({level} {low:+.1f} to {high:+.1f}; {p}{result.items:,} {items})"
 
 
 def _figures(result: ConfirmedComparison) -> str:
@@ -118,10 +122,10 @@ def _figures(result: ConfirmedComparison) -> str:
     return f"{result.model_a} − {result.model_b} is {gap:+.1f} points {_evidence(result)}"
 
 
-def _comparison_finding(result: ConfirmedComparison, planned: PlannedComparison) -> str:
+def _comparison_finding(result: ConfirmedComparison, effect: float | None) -> str:
     assert result.gap is not None
     assert result.interval
-    a, b, effect = result.model_a, result.model_b, planned.smallest_effect
+    a, b = result.model_a, result.model_b
     if result.verdict in ("a_better", "b_better"):
         better, worse = (a, b) if result.gap > 0 else (b, a)
         small = effect and max(map(abs, result.interval)) < effect
@@ -163,7 +167,8 @@ def _stop_reason(result: ConfirmedComparison, planned: PlannedComparison) -> str
         return ""
     look, looks = result.looks[-1].look, len(planned.sequential.bounds.fractions)
     if result.stop == "futility":
-        return f"It stopped for futility at look {look} of {looks}: a clear result was unlikely."
+        unlikely = "finding a difference" if result.at_least is None else "a pass or a fail"
+        return f"It stopped for futility at look {look} of {looks}, as {unlikely} was unlikely."
     if result.stop == "out_of_items":
         return f"It ended when {_supply(planned)} ran out, short of the planned power."
     if look < looks:

@@ -44,9 +44,11 @@ class PilotFigures:
 
     @classmethod
     def of(cls, a: Floats, b: Floats, coupled: bool = False) -> "PilotFigures":
-        split = split_variance(a, b, coupled)
-        bound = variance_upper_bound(a, b, VARIANCE_CONFIDENCE, split)
-        return cls(len(a), split, bound, unseen_disagreement(a, b))
+        a, b = a.astype(float, copy=False), b.astype(float, copy=False)
+        split, unseen = split_variance(a, b, coupled), unseen_disagreement(a, b)
+        differences = (a - b).reshape(len(a), -1).mean(axis=1)
+        bound = variance_upper_bound(differences, split, unseen, VARIANCE_CONFIDENCE)
+        return cls(len(a), split, bound, unseen)
 
     def sum_of_squares(self, samples: int) -> float:
         """What the pilot adds to a re-estimate of the variance at this k."""

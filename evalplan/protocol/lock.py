@@ -25,6 +25,8 @@ class ModelPin(Record):
 class BenchmarkPin(Record):
     source: SourcePin
     items_sha256: str
+    questions_sha256: str
+    """Of the items' ids and content alone, which a corrected reference leaves as it is."""
     rows: int
     duplicates: int
     pilot: int

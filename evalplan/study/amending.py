@@ -7,8 +7,6 @@ from dataclasses import replace
 from evalplan.errors import InputError, StageRefusedError
 from evalplan.preregistration.amendment import Amendment, lock_changes, same_model
 from evalplan.preregistration.goals import goals_of
-from evalplan.preregistration.plan import Plan
-from evalplan.preregistration.results import Results
 from evalplan.protocol.lock import Lock
 from evalplan.protocol.reading import read_protocol
 from evalplan.records import Record, digest, to_document, to_line
@@ -25,8 +23,7 @@ from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.freeze import Draft, draft_study, write_items
 from evalplan.study.frozen import FrozenStudy, Version, open_study
-from evalplan.study.integrity import changed_files, check_items, check_plan_hash
-from evalplan.study.review import review_pilot
+from evalplan.study.versions import check_version
 from evalplan.study.workload import pilot_workload
 
 MAX_REASON_LENGTH = 10_000
@@ -87,24 +84,10 @@ def amend(folder: PathLike = ".", *, reason: str, progress: Progress | None = No
 
 
 def _refuse_if_damaged(study: FrozenStudy) -> None:
-    """An amendment must not make edited answers look like part of the record."""
-    folder, findings = study.folder, Findings()
-    check_items(study, findings)
-    check_amendments(study, findings)
-    if folder.is_planned or (folder.has_answers("confirmation") and not study.since_confirmation):
-        check_plan_hash(folder, findings)
-        bound = folder.read(Plan, folder.plan).files
-        findings.checked(
-            "plan", "", changed_files(folder, bound, folder.bound_by_plan(), folder.plan)
-        )
-    elif folder.scores("pilot").exists():
-        review_pilot(study, findings, rerun={})
-    if folder.results.exists():
-        bound, files = (
-            folder.read(Results, folder.results).files,
-            folder.stage_files("confirmation"),
-        )
-        findings.checked("results", "", changed_files(folder, bound, files, folder.results))
+    findings = Findings()
+    check_version(study, findings)
+    if not findings.failed("item split"):
+        check_amendments(study, findings)
     findings.refuse_on_fault(advice="Restore it first: an amendment changes settings, not answers.")
 
 

@@ -14,11 +14,14 @@ from evalplan.preregistration.amendment import (
 from evalplan.preregistration.continuation import Continuation
 from evalplan.preregistration.plan import Plan
 from evalplan.preregistration.results import Results
+from evalplan.protocol.items import Item
+from evalplan.protocol.prompts import prompt_columns
+from evalplan.protocol.split import content_key
 from evalplan.records import digest_file
 from evalplan.runner.store import StoredAnswer, read_answers, request_digest
 from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, Stage, StudyFolder
-from evalplan.study.frozen import FrozenStudy, ItemIndex, open_study
+from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import changed_files
 from evalplan.study.workload import Workload, continued_workload, pilot_workload
 
@@ -51,6 +54,7 @@ def continuation_of(study: FrozenStudy) -> Continuation | None:
         original=study.origin.read(Plan, study.origin.plan),
         original_hash=digest_file(study.origin.plan),
         impact=Impact(tuple(pairwise(each.lock for each in (*versions, study)))),
+        original_results=finished[0].comparisons if study.origin.results.exists() else [],
         finished_items={c.pair: c.items for r in finished for c in r.comparisons if c.items},
     )
 
@@ -68,27 +72,44 @@ def retired_items(study: FrozenStudy) -> dict[str, list[str]]:
         pinned_at = len(answered)
         while pinned_at and same_items(locks[pinned_at - 1], study.lock, name):
             pinned_at -= 1
-        barred = set().union(*answered[:pinned_at])
-        known = _identities(study, name) if barred else {}
         pool = items[study.lock.benchmarks[name].pilot :]
-        retired[name] = [item.id for item in pool if barred.intersection(known.get(item.id, ()))]
+        barred = {
+            item.id
+            for version, seen in zip(study.history[:pinned_at], answered, strict=False)
+            for seen_on, old_items in seen.items()
+            for item in _among(pool, study, name, old_items, version.study, seen_on)
+        }
+        retired[name] = [item.id for item in pool if item.id in barred]
     return retired
 
 
-def _answered(study: FrozenStudy) -> set[object]:
+def _answered(study: FrozenStudy) -> dict[str, list[Item]]:
     paths = (path for stage in STAGES for path in study.folder.answer_files(stage))
     answers = (stored.answer for path in paths for stored in read_answers(path, path.name))
     answered = {(answer.benchmark, answer.item_id) for answer in answers}
-    known = {name: _identities(study, name) for name in study.items}
-    return {key for name, item in answered for key in known.get(name, {}).get(item, ())}
+    return {
+        name: [i for i in items if (name, i.id) in answered] for name, items in study.items.items()
+    }
 
 
-def _identities(study: FrozenStudy, name: str) -> dict[str, tuple[object, object]]:
-    """An item is known by its content and by its row: a new prompt may show other columns."""
-    contents = study.folder.read(ItemIndex, study.folder.item_index(name)).contents
+def _among(
+    items: list[Item], new: FrozenStudy, name: str, seen: list[Item], old: FrozenStudy, seen_on: str
+) -> list[Item]:
+    """The `items` that were seen: by content, by the columns shown in both, or by row."""
+    shown, old_shown = prompt_columns(new.protocol, name), prompt_columns(old.protocol, seen_on)
+    views = [(shown, old_shown)]
+    if shown != old_shown and (shared := sorted({*shown} & {*old_shown})):
+        views.append((shared, shared))
+    keys = [(columns, {content_key(item, was) for item in seen}) for columns, was in views]
+    rows = {item.row for item in seen} if _source(new, name) == _source(old, seen_on) else set()
+    return [
+        i for i in items if i.row in rows or any(content_key(i, c) in known for c, known in keys)
+    ]
+
+
+def _source(study: FrozenStudy, name: str) -> object:
     benchmark = study.protocol.benchmarks[name]
-    source = study.lock.benchmarks[name].source, benchmark.config, benchmark.split
-    return {item.id: (contents[item.row], (source, item.row)) for item in study.items[name]}
+    return study.lock.benchmarks[name].source, benchmark.config, benchmark.split
 
 
 def kept_answers(study: FrozenStudy, stage: Stage, model: str) -> Iterator[StoredAnswer]:

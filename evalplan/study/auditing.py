@@ -22,6 +22,7 @@ from evalplan.study.proof_of_order import check_timestamp, git_evidence, trusted
 from evalplan.study.regeneration import Regeneration
 from evalplan.study.review import graders_to_rerun
 from evalplan.study.scoring import Graders
+from evalplan.study.versions import check_earlier_versions
 from evalplan.study.workload import confirmation_workload, pilot_workload
 
 
@@ -104,7 +105,8 @@ def _require_plan(folder: StudyFolder) -> None:
     traces += [] if folder.versions() else folder.answer_files("confirmation")
     if not any(path.exists() for path in traces):
         folder.require_protocol()
-        raise StageRefusedError("There is nothing to audit before `evalplan commit-plan`.")
+        withdrawn = "An amendment withdrew the plan. " * bool(folder.versions())
+        raise StageRefusedError(f"{withdrawn}There is nothing to audit before `commit-plan`.")
 
 
 def _check_expected(
@@ -132,6 +134,7 @@ def _check_study(
     check_items(study, findings)
     if not findings.failed("item split"):
         check_amendments(study, findings)
+        check_earlier_versions(study, findings)
     if findings.failed("item split") or findings.failed("amendments"):
         findings.skip(
             "answers", "they cannot be checked against items or a history that are not whole"

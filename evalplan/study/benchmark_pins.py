@@ -13,7 +13,7 @@ from evalplan.protocol.prompts import prompt_columns
 from evalplan.protocol.schema import Protocol
 from evalplan.protocol.sources import local_path, open_source
 from evalplan.protocol.split import content_key, split_rows
-from evalplan.records import digest, digest_file, to_line
+from evalplan.records import digest, digest_file, digest_values, to_line
 from evalplan.study.frozen import FrozenStudy, ItemIndex
 
 # Public benchmarks hold a few such rows, and their users cannot correct them.
@@ -56,6 +56,7 @@ def pin_benchmark(
     pin = BenchmarkPin(
         source=source,
         items_sha256=digest(b"".join(map(to_line, items))),
+        questions_sha256=digest_values([(item.id, contents[item.row]) for item in items]),
         rows=len(contents),
         duplicates=len(contents) - len(set(contents)),
         pilot=benchmark.items.pilot,

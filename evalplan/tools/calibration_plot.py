@@ -28,4 +28,5 @@ def plot_calibration(path: Path, results: Sequence[CalibrationResult]) -> None:
     cost.axhline(1, color="black", linewidth=0.8)
     cost.set(xlabel="True gap, points", title="Fresh items over K·V/effect²", yscale="log")
     cost.yaxis.set_major_formatter("{x:g}")
+    cost.yaxis.set_minor_formatter("{x:g}")
     figure.savefig(path, dpi=110)

@@ -5,6 +5,11 @@ from scipy import stats
 from evalplan.analysis.variance import split_variance, variance_upper_bound
 
 
+def upper_bound(differences):
+    split = split_variance(differences > 0, differences < 0)
+    return variance_upper_bound(differences, split, 1, 0.8)
+
+
 def test_recovers_known_components():
     rng = np.random.default_rng(0)
     rates = rng.random((2, 40_000, 1))
@@ -28,7 +33,7 @@ def test_one_sample_cannot_show_decoding_variance():
 
 
 def test_bound_without_disagreement_is_the_poisson_bound():
-    bound = variance_upper_bound(np.ones(65), np.ones(65), 0.8)
+    bound = upper_bound(np.zeros(65))
     assert bound == pytest.approx(stats.chi2.ppf(0.8, 2) / 2 / 64)
 
 
@@ -37,5 +42,5 @@ def test_bound_covers_the_true_variance(disagreement):
     rng = np.random.default_rng(2)
     half = disagreement / 2
     pilots = rng.choice([-1, 0, 1], (600, 64), p=[half, 1 - disagreement, half])
-    bounds = np.array([variance_upper_bound(d > 0, d < 0, 0.8) for d in pilots])
+    bounds = np.array([upper_bound(d) for d in pilots])
     assert np.mean(bounds >= disagreement) >= 0.8

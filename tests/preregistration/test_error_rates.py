@@ -83,3 +83,14 @@ def test_the_margin_test_is_tangos_for_right_or_wrong_scores(gains, losses, item
     tango = (excess - 0.5 * np.sign(excess)) / np.sqrt(items * variance)
     tally = Tally.of(np.repeat([1.0, -1.0, 0.0], [gains, losses, items - gains - losses]))
     assert margin_z(tally, margin)[0] == pytest.approx(tango, rel=1e-5)
+
+
+@pytest.mark.parametrize("effect", [0.05, 0.1])
+def test_rare_large_losses_do_not_pass_for_a_small_steady_gain(effect):
+    steady, sharp = np.full(1000, 0.95), 1.0 * (np.arange(1000) >= 50)
+    items, rng = PairedItems(steady, sharp, 5), np.random.default_rng(0)
+    looks = planned_from_pilots(
+        Goal("sequential", effect, 0.05, 0.8), items, 64, 10**6, False, 1000, rng
+    )
+    rate = np.mean(rehearse(looks, items.differences, 0.05, rng).direction != 0)
+    assert rate < 0.08

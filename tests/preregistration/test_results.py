@@ -14,13 +14,15 @@ PILOT = PilotFigures.of(
 )
 
 
-def outcome(a, b, rule="fixed", margin=None, effect=0.05):
+def outcome(a, b, rule="fixed", margin=None, effect=0.05, declared=None):
     """The result and sentence after a pilot in which A led. A fixed plan takes every item."""
     pair = Pair(benchmark="x", model_a="a", model_b="b", at_least=margin)
     sizer = Sizer(Goal(rule, effect, 0.05, 0.8, margin), PILOT, 1, 10**6)
     planned = plan_comparison(pair, sizer, PILOT, 10**6)
     planned = planned.model_copy(update={"items": len(a), "item_limit": len(a), "pool": len(a)})
-    plan = Plan.model_construct(settings=Planning(), comparisons=[planned], costs=[])
+    plan = Plan.model_construct(
+        settings=Planning(smallest_effect=declared), comparisons=[planned], costs=[]
+    )
     course = Course(plan)
     while course.next_round():
         course.observe(lambda cell: np.asarray({"a": a, "b": b}[cell[0]], float))
@@ -110,3 +112,12 @@ def test_one_disagreement_does_not_prove_equivalence():
     result, sentence = outcome([1.0] * 164, [0.8] + [1.0] * 163, effect=0.01)
     assert (result.verdict, result.interval[1] < 0.01) == ("inconclusive", True)
     assert "disagreed too rarely" in sentence
+
+
+def test_identical_models_end_in_no_meaningful_difference():
+    scores = [1, 0] * 2000
+    assert outcome(scores, scores, "sequential")[0].verdict == "no_meaningful_difference"
+
+
+def test_an_automatic_effect_does_not_override_a_declared_one():
+    assert disagreeing(60, 50, 2000, declared=0.01)[0].verdict == "inconclusive"

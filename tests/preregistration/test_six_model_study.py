@@ -7,7 +7,7 @@ import pytest
 from evalplan.analysis.multiplicity import adjust_p_values
 from evalplan.protocol.reading import parse_protocol
 from evalplan.protocol.templates import template_text
-from scripts.six_model_study import published_rows, replan, retest, total_answers
+from scripts.six_model_study import main, published_rows, replan, retest, total_answers
 
 PROTOCOL = parse_protocol(template_text("six-model"))
 ROWS = published_rows()
@@ -49,3 +49,16 @@ def test_median_decoding_share(benchmark, share):
 def test_answers():
     assert PROTOCOL.decoding.confirm_greedy
     assert total_answers(PLANS) == 13_830
+
+
+def test_the_script_runs_every_stage_and_shows_both_outcomes(lab, capsys):
+    study = lab.study(
+        {name: 0.1 + 0.16 * rank for rank, name in enumerate(PROTOCOL.models)},
+        rows=60,
+        benchmarks={name: {"path": "sums.jsonl"} for name in PROTOCOL.benchmarks},
+        decoding={"samples": 2},
+        plan={"rule": "pilot-gap", "correction": "none"},
+    )
+    assert main([str(study)]) == 0
+    shown = capsys.readouterr().out
+    assert all(text in shown for text in ("published", "this run", "23 of 27", "Audit passed"))

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import evalplan
 from evalplan.cli.app import app
 from evalplan.errors import EngineError, GraderError, InputError, StageRefusedError
+from evalplan.records import digest_file
 from evalplan.study import amending
 from tests.support.lab import edit_json, edit_lines, snapshot, sums, write_lines
 
@@ -84,7 +85,7 @@ def test_a_new_prompt_recollects_and_marks_only_what_it_touches(lab):
     assert not again & {(name, r.item_id, r.sample) for name, r in lab.requests[:asked]}
     assert [c.exploratory for c in after] == [False, True, True]
     assert (after[0].looks, after[0].p_value) == (before[0].looks, before[0].p_value)
-    assert after[0].adjusted_p_value == pytest.approx(min(1, 3 * after[0].p_value))
+    assert after[0].adjusted_p_value == before[0].adjusted_p_value
     assert len(evalplan.audit(study).exploratory) == 2
     assert "(exploratory)" in CliRunner().invoke(app, ["run-confirmation", str(study)]).stdout
 
@@ -98,29 +99,33 @@ def test_a_new_temperature_keeps_the_greedy_answers(lab):
 
 def test_dropping_a_pair_or_changing_back_does_not_restore_anything(lab):
     study = lab.finished(THREE)
+    before = evalplan.run_confirmation(study).comparisons[0]
     amended(study, lambda p: p.update(comparisons=[["a", "b"], ["a", "c"]]))
     amended(study, lambda p: p["models"]["c"].update(system="Think."))
     amended(study, lambda p: p["models"]["c"].pop("system"))
     kept, changed = finish(study).comparisons
     assert (kept.exploratory, changed.exploratory) == (False, True)
-    assert kept.adjusted_p_value == pytest.approx(3 * kept.p_value)
+    assert kept.adjusted_p_value == before.adjusted_p_value
 
 
 @pytest.mark.parametrize("late", [False, True])
-@pytest.mark.parametrize("change", ["seed", "rows", "name"])
+@pytest.mark.parametrize("change", ["seed", "rows", "name", "column"])
 def test_items_that_were_answered_are_never_fresh_again(lab, late, change):
     study = (lab.finished if late else lab.piloted)(items=HASHED)
     seen = {request.user for _, request in lab.requests}
     edit(study, lambda p: p["items"].update(seed=5))
     if change == "rows":
         write_lines(study / "sums.jsonl", sums(300)[::-1])
+    if change == "column":
+        write_lines(study / "sums.jsonl", [row | {"hint": "Add."} for row in sums(300)[::-1]])
+        edit(study, lambda p: p["benchmarks"]["sums"].update(prompt="{question}{hint}"))
     if change == "name":
         edit(study, lambda p: p.update(benchmarks={"renamed": p["benchmarks"]["sums"]}))
     assert evalplan.amend(study, reason="another split").retired_items > 15
     evalplan.run_pilot(study)
     asked = len(lab.requests)
     assert finish(study).comparisons[0].exploratory == late
-    assert not seen & {request.user for _, request in lab.requests[asked:]}
+    assert not seen & {request.user.removesuffix("Add.") for _, request in lab.requests[asked:]}
 
 
 def test_a_broken_grader_or_model_is_no_dead_end(lab):
@@ -177,6 +182,46 @@ def test_an_interrupted_amendment_is_redone(lab, monkeypatch):
     assert json.loads(done.stdout)["amendment"]["number"] == 1
     finish(study)
     assert len(lab.loads) == 4
+
+
+def test_dropping_a_benchmark_from_a_claim_makes_it_exploratory(lab):
+    study = lab.finished(
+        claims=[{"model": "good", "baseline": "poor", "at_least": -0.2}],
+        benchmarks={name: {"path": "sums.jsonl"} for name in ("sums", "other")},
+    )
+    amended(study, lambda p: p["benchmarks"].pop("other"))
+    assert finish(study).claims[0].exploratory
+
+
+def test_a_corrected_reference_only_regrades(lab):
+    study = lab.finished(items=HASHED)
+    edit_lines(study / "sums.jsonl", lambda rows: [row.update(answer=0) for row in rows[:9]])
+    assert evalplan.amend(study, reason="wrong references").retired_items == 0
+    assert (finish(study).comparisons[0].exploratory, len(lab.loads)) == (True, 4)
+
+
+def test_a_pool_that_was_used_up_is_infeasible(lab):
+    study = lab.finished(rows=50, plan={"rule": "fixed", "smallest_effect": "auto"})
+    amended(study, lambda p: p["items"].update(seed=5))
+    assert finish(study).comparisons[0].verdict == "not_run"
+
+
+def test_an_edited_plan_or_token_cannot_be_laundered(lab, monkeypatch):
+    study = lab.finished(items=HASHED)
+    (study / "plan.tsr").write_bytes(b"another token")
+    with pytest.raises(StageRefusedError, match="no part of the confirmation"):
+        evalplan.amend(study, reason="draw again")
+    (study / "plan.tsr").unlink()
+    edit_json(study / "plan.json", lambda plan: plan["comparisons"][0].update(items=200))
+    (study / "plan.sha256").write_text(f"{digest_file(study / 'plan.json')}  plan.json\n")
+    with pytest.raises(StageRefusedError, match="items is 200"):
+        evalplan.amend(study, reason="resize")
+    monkeypatch.setattr(amending, "_refuse_if_damaged", lambda study: None)
+    evalplan.amend(study, reason="resize with a patched evalplan")
+    evalplan.run_pilot(study)
+    evalplan.commit_plan(study)
+    (failed,) = (check for check in evalplan.audit(study).checks if not check.ok)
+    assert "In amendments/001: plan.json: comparisons.0.items is 200" in failed.detail
 
 
 RECORD = "amendments/001/amendment.json"
