@@ -12,7 +12,7 @@ test: .venv/dev-installed
 	$(BIN)/pytest -m "not vllm"
 
 test-quick: .venv/dev-installed
-	$(BIN)/pytest -m "not vllm and not model"
+	$(BIN)/pytest -m "not vllm and not model and not ray"
 
 test-vllm: .venv-vllm/env.sh
 	. .venv-vllm/env.sh && pytest -m vllm tests/real_models
@@ -31,7 +31,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[transformers,datasets,inspect,math,dev]"
+	$(INSTALL) ".[transformers,datasets,inspect,math,openai,ray,dev]"
 	touch $@ .venv/demo-installed
 
 .venv-vllm/env.sh: pyproject.toml scripts/vllm-cpu-env.sh

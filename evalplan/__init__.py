@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from evalplan.study.standing import status as status
     from evalplan.study.starting import InitResult as InitResult
     from evalplan.study.starting import init as init
+    from evalplan.study.unfinished import Unfinished as Unfinished
     from evalplan.tools.arena import arena as arena
     from evalplan.tools.arena_result import ArenaResult as ArenaResult
     from evalplan.tools.calibrate import calibrate as calibrate
@@ -57,6 +58,7 @@ _PUBLIC = {
     "study.pilot": ["PilotResult", "run_pilot"],
     "study.standing": ["StatusResult", "status"],
     "study.starting": ["InitResult", "init"],
+    "study.unfinished": ["Unfinished"],
     "tools.compare": ["compare"],
     "tools.comparison": ["Comparison"],
     "tools.power": ["power"],

@@ -27,6 +27,10 @@ class Record(BaseModel):
 
 R = TypeVar("R", bound=Record)
 
+# json.dumps would build a new encoder on each of millions of calls.
+_encode_line = json.JSONEncoder(allow_nan=False).encode
+_encode_values = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
 
 # The standard library reads and writes the JSON because it round-trips lone surrogates, which
 # models do emit. Its ASCII output also keeps U+2028 from looking like a line break.
@@ -35,7 +39,7 @@ def to_document(record: Record) -> bytes:
 
 
 def to_line(record: Record) -> bytes:
-    return json.dumps(record.model_dump(), allow_nan=False).encode() + b"\n"
+    return _encode_line(record.model_dump()).encode() + b"\n"
 
 
 def parse(kind: type[R], raw: bytes, where: str) -> R:
@@ -81,6 +85,14 @@ def _load(raw: bytes) -> Any:
     raise RecursionError
 
 
+def parse_line(kind: type[R], raw: bytes, file: str, number: int) -> R:
+    try:
+        return kind.model_validate_json(raw)
+    except ValidationError:
+        # The slower reader takes lone surrogates, and explains any real fault.
+        return parse(kind, raw, f"{file}, line {number}")
+
+
 def differences(old: Record, new: Record, tolerance: float = 0) -> Iterator[tuple[str, Any, Any]]:
     """Each field in which two records differ, with its two values."""
 
@@ -111,4 +123,4 @@ def digest_file(path: Path) -> str:
 
 def digest_values(*values: Any) -> str:
     """A digest of JSON values, in which no two different sequences run together."""
-    return digest(json.dumps(values, separators=(",", ":"), sort_keys=True).encode())
+    return digest(_encode_values(values).encode())

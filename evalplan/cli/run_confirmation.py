@@ -4,20 +4,27 @@ from typing import Annotated
 import typer
 
 import evalplan
-from evalplan.cli.output import JsonFlag, StudyArgument, respond, with_progress
+from evalplan.cli.collecting import ModelsOption, RayOption, run_stage
+from evalplan.cli.output import JsonFlag, StudyArgument
 from evalplan.report.study_views import show_confirmation
 
 
 def run_confirmation(
     folder: StudyArgument = Path(),
+    models: ModelsOption = None,
+    ray: RayOption = None,
     keep_loaded: Annotated[
         bool, typer.Option("--keep-loaded", help="Hold all models in memory between looks.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Answer the planned fresh items and test each comparison. A second call resumes."""
-    action = with_progress(
-        lambda p: evalplan.run_confirmation(folder, keep_loaded=keep_loaded, progress=p)
+    result = run_stage(
+        lambda p: evalplan.run_confirmation(
+            folder, models=models, ray=ray, keep_loaded=keep_loaded, progress=p
+        ),
+        show_confirmation,
+        as_json,
     )
-    verdicts = {claim.verdict for claim in respond(action, show_confirmation, as_json).claims}
+    verdicts = {claim.verdict for claim in result.claims}
     raise typer.Exit(1 if "fail" in verdicts else 3 if verdicts - {"pass"} else 0)

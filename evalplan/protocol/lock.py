@@ -1,6 +1,5 @@
 """protocol.lock.json: everything that can change an answer or a score."""
 
-from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +7,7 @@ from pydantic import Field, model_validator
 from evalplan.protocol.grader_pins import GraderPin
 from evalplan.protocol.model_schema import SPEED_ARGUMENTS, Dtype
 from evalplan.protocol.schema import Protocol
+from evalplan.protocol.server_schema import ELSEWHERE, ServerPin, portable
 from evalplan.protocol.size_limits import MAX_AMENDMENTS, MAX_GRADERS
 from evalplan.protocol.sources import SourcePin
 from evalplan.protocol.weights import WeightsPin
@@ -17,9 +17,11 @@ from evalplan.records import Record, differences
 class ModelPin(Record):
     weights: WeightsPin
     adapter: WeightsPin | None
-    dtype: Dtype
-    context: int
-    chat_template: bool
+    # A server keeps its weights and these three to itself, though it may tell its context.
+    dtype: Dtype | None
+    context: int | None
+    chat_template: bool | None
+    server: ServerPin | None = None
 
 
 class BenchmarkPin(Record):
@@ -57,24 +59,19 @@ class Lock(Record):
 
 
 def frozen_part(protocol: Protocol) -> Protocol:
-    """The protocol without what may differ by machine: speed settings and absolute paths."""
+    """The protocol without what may differ by machine: speed settings, paths and addresses."""
     values = protocol.model_dump()
     values["comparisons"] = "all" if protocol.claims else protocol.pairs
     for section in (values, *values["models"].values(), *values["benchmarks"].values()):
         for key in SPEED_ARGUMENTS & section.get("engine_args", {}).keys():
             del section["engine_args"][key]
     for model in values["models"].values():
-        model.update(id=_portable(model["id"]), adapter=_portable(model["adapter"]))
+        # A digest says which content it was; the name is only a label.
+        model.update(id=portable(model["id"]), adapter=portable(model["adapter"]))
+        model.update(base_url=model["base_url"] and ELSEWHERE, api_key_env=None)
     for benchmark in values["benchmarks"].values():
-        benchmark.update(path=_portable(benchmark["path"]))
+        benchmark.update(path=portable(benchmark["path"]))
     return Protocol.model_validate(values)
-
-
-def _portable(written: str | None) -> str | None:
-    # The digest says which content it was; the name is only a label.
-    if written and (PurePosixPath(written).is_absolute() or PureWindowsPath(written).is_absolute()):
-        return f"…/{PureWindowsPath(written).name}"
-    return written.removeprefix("./") if written else written
 
 
 def changed_settings(lock: Lock, protocol: Protocol) -> list[str]:

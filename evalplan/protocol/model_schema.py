@@ -3,12 +3,13 @@
 import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from evalplan.protocol.benchmark_schema import MaxTokens
 from evalplan.protocol.fields import AnyCase, PassedThrough, Section, Text, Texts, fault
+from evalplan.protocol.server_schema import BaseUrl, KeyVariable, ServerArguments
 
-EngineName = Annotated[Literal["vllm", "transformers"], AnyCase]
+EngineName = Annotated[Literal["vllm", "transformers", "openai"], AnyCase]
 Dtype = Literal["float32", "float16", "bfloat16"]
 
 # These say how fast and where a model runs, so they stay out of the lock and may change freely.
@@ -16,6 +17,7 @@ SPEED_ARGUMENTS = frozenset(
     {
         "batch_size",
         "cache_dir",
+        "concurrency",
         "cpu_offload_gb",
         "device",
         "device_map",
@@ -29,8 +31,10 @@ SPEED_ARGUMENTS = frozenset(
         "kv_cache_memory_bytes",
         "max_num_batched_tokens",
         "max_num_seqs",
+        "max_retries",
         "pipeline_parallel_size",
         "tensor_parallel_size",
+        "timeout",
     }
 )
 _OWN_FIELD = {"dtype": "dtype", "torch_dtype": "dtype", "max_model_len": "context"}
@@ -45,7 +49,12 @@ _RESERVED_ARGUMENTS = {
     "override_generation_config": "is not used: `decoding` sets every sampling field. Remove it.",
     "hf_token": _SECRET,
     "token": _SECRET,
+    "api_key": "would put a secret in the study. Name its variable in `api_key_env` instead.",
+    "api_key_env": "belongs beside the model's `id`. Move it there.",
+    "base_url": "belongs beside the model's `id`. Move it there.",
 }
+_SERVER_KEYS = ("base_url", "api_key_env")
+_LOCAL_KEYS = ("revision", "adapter", "dtype", "chat_template")
 _DTYPE_SPELLINGS = {"fp32": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
 
 
@@ -82,6 +91,8 @@ class Model(Prompting):
     adapter_revision: Text | None = None
     engine: EngineName = "vllm"
     engine_args: PassedThrough = Field(default_factory=dict)
+    base_url: BaseUrl | None = None
+    api_key_env: KeyVariable | None = None
     # For these three, None is `auto`: freezing reads them from the model.
     dtype: Annotated[Dtype | None, Auto] = None
     context: Annotated[Annotated[int, Field(ge=2)] | None, Auto] = None
@@ -110,4 +121,22 @@ class Model(Prompting):
         batch_size = self.engine_args.get("batch_size", 1)
         if type(batch_size) is not int or batch_size < 1:
             raise fault("must be a whole number of at least 1.", "engine_args", "batch_size")
+        return self
+
+    @model_validator(mode="after")
+    def _check_engine(self) -> Self:
+        served = self.engine == "openai"
+        for key in _LOCAL_KEYS if served else _SERVER_KEYS:
+            if getattr(self, key) is not None:
+                why = "is the server's to set" if served else "applies only with `engine: openai`"
+                raise fault(f"{why}. Remove it.", key)
+        if served and self.base_url is None:
+            raise fault("is missing. Give one such as http://127.0.0.1:8000/v1.", "base_url")
+        try:
+            ServerArguments.model_validate(self.engine_args if served else {})
+        except ValidationError as error:
+            first = error.errors()[0]
+            at = (*first["loc"], *first.get("ctx", {}).get("at", ()))
+            rule = first["msg"].replace("Input should", "must").rstrip(".")
+            raise fault(f"{rule}.", "engine_args", *at) from None
         return self

@@ -3,7 +3,7 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from evalplan.errors import InputError
+from evalplan.errors import InputError, StageRefusedError
 from evalplan.protocol.hub import resolve_commit
 from evalplan.protocol.sources import local_path
 from evalplan.records import Record, digest_file
@@ -25,7 +25,7 @@ _NOT_THE_MODEL = (
 
 
 class WeightsPin(Record):
-    """One of the two is set."""
+    """One of the two is set, or for a served model neither."""
 
     revision: str | None = None
     files: dict[str, str] | None = None
@@ -38,6 +38,15 @@ def pin_weights(written: str, revision: str | None, root: Path, field: str) -> W
     if revision:
         raise InputError(f"{field} is a local folder, which has no revision. Remove the revision.")
     return WeightsPin(files=folder_digests(folder, field))
+
+
+def require_unchanged(folder: str, digests: dict[str, str], field: str) -> None:
+    found = folder_digests(Path(folder), field)
+    if changed := sorted({name for name, _ in found.items() ^ digests.items()}):
+        raise StageRefusedError(
+            f"{field}: {', '.join(changed)} in {folder} changed since the study was frozen. "
+            "Restore the folder, or adopt it with `evalplan amend --reason TEXT`."
+        )
 
 
 def folder_digests(folder: Path, field: str) -> dict[str, str]:

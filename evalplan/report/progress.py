@@ -11,6 +11,7 @@ from evalplan.report.terminal import duration, plain, say
 from evalplan.runner.progress import Progress
 
 LOG_EVERY_SECONDS = 15
+DRAW_EVERY_SECONDS = 0.05
 # A batch's first answers arrive together after a wait, which says little about the pace.
 STEADY_AFTER_ANSWERS = 16
 
@@ -38,7 +39,7 @@ class _TerminalProgress(Progress):
         self._task = bar.add_task("", total=None)
         self._stage = self._model = ""
         self._stored = self._total = self._stored_at_start = 0
-        self._started = self._logged = self._pace = 0.0
+        self._started = self._logged = self._drawn = self._pace = 0.0
 
     def note(self, text: str) -> None:
         say(self._console, text)
@@ -53,6 +54,7 @@ class _TerminalProgress(Progress):
         self._show(f"loading {model}", log=True)
 
     def generating(self, model: str) -> None:
+        self._model = model
         self._started, self._stored_at_start = time.monotonic(), self._stored
         self._show(model, log=True)
 
@@ -62,9 +64,12 @@ class _TerminalProgress(Progress):
         arrived = self._stored - self._stored_at_start
         if arrived >= STEADY_AFTER_ANSWERS:
             self._pace = (now - self._started) / arrived
+        done = self._stored == self._total
+        if now - self._drawn < DRAW_EVERY_SECONDS and not done:
+            return
+        self._drawn = now
         left = f", about {duration(self._pace * (self._total - self._stored))} left"
         due = now - max(self._logged, self._started) > LOG_EVERY_SECONDS
-        done = self._stored == self._total
         self._show("done" if done else self._model + left * bool(self._pace), log=due or done)
 
     def _show(self, doing: str, log: bool) -> None:

@@ -1,100 +1,116 @@
-"""The collection loop: ask one model, and store each answer as it arrives."""
+"""The collection loop: store each answer as it arrives, once, and say what is missing."""
 
-import datetime
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from evalplan.errors import EngineError
-from evalplan.runner import engine_process
-from evalplan.runner.engines.base import Engine, Failure, ModelSpec, Reply, Request
-from evalplan.runner.progress import Progress
+from evalplan.runner.engines.base import Failure, ModelSpec, Reply, Request
+from evalplan.runner.placement import Job, Loaded, Placement
 from evalplan.runner.store import Answer, Run, StoredAnswer, appending, request_digest
 
-
-@dataclass(frozen=True)
-class LoadedModel:
-    engine: Engine
-    run: Run
+_RESUME = "The answers so far are stored, and the same command asks for the rest."
 
 
-@contextmanager
-def loaded(
-    spec: ModelSpec, run: int, record: Callable[[Run], None], progress: Progress
-) -> Iterator[LoadedModel]:
-    progress.loading(spec.name)
-    started_at = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    start = time.monotonic()
-    with engine_process.running_engine(spec) as engine:
-        details = Run(
-            model=spec.name,
-            run=run,
-            started_at=started_at,
-            load_seconds=round(time.monotonic() - start, 3),
-            environment=engine.environment,
-        )
-        record(details)
-        yield LoadedModel(engine, details)
+class _Account:
+    """Which of a job's requests have an answer, and why the others failed."""
 
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.answered = bytearray(job.size)
+        self.failures: dict[int, str] = {}
 
-def collect(
-    model: LoadedModel,
-    requests: Sequence[Request],
-    path: Path,
-    plan_hash: str | None,
-    progress: Progress,
-) -> Iterator[StoredAnswer]:
-    """Store and yield an answer to every request, or raise EngineError after all that came."""
-    progress.generating(model.run.model)
-    missing = dict.fromkeys(range(len(requests)), "the engine never answered it")
-    previous = time.monotonic()
-    with appending(path) as append:
-        for index, outcome in model.engine.generate(requests):
-            reply = _obeying(requests[index], outcome)
-            if isinstance(reply, Failure):
-                missing[index] = reply.reason
-                continue
-            now = time.monotonic()
-            del missing[index]
-            stored = append(_answer(model.run, requests[index], reply, plan_hash, now - previous))
-            previous = now
-            progress.answered()
-            yield stored
-    for index, reason in missing.items():
-        request = requests[index]
-        raise EngineError(
-            f"{model.run.model} left {len(missing):,} of {len(requests):,} requests unanswered. "
-            f"The first is {request.benchmark} item {request.item_id}, sample {request.sample}: "
-            f"{reason}. The other answers are stored, and the same command asks for these again."
+    def shortfall(self) -> str | None:
+        if not (missing := self.answered.count(0)):
+            return None
+        counted = f"{self.job.spec.name} left {missing:,} of {self.job.size:,} requests unanswered."
+        if not self.failures:
+            return counted
+        index = min(self.failures)
+        request = self.job.requests[index]
+        return (
+            f"{counted} The first that failed is {request.benchmark} item {request.item_id}, "
+            f"sample {request.sample}: {self.failures[index]}."
         )
 
 
-def _obeying(request: Request, outcome: Reply | Failure) -> Reply | Failure:
-    if isinstance(outcome, Failure) or not request.allowed:
+class Collection:
+    """A stage's answers on their way from the engines to the store."""
+
+    def __init__(
+        self,
+        placement: Placement,
+        plan_hash: str | None,
+        answers_file: Callable[[str], Path],
+        record_run: Callable[[Loaded], Run],
+    ) -> None:
+        self._placement, self._plan_hash = placement, plan_hash
+        self._answers_file, self._record_run = answers_file, record_run
+        self._runs: dict[str, Run] = {}
+
+    def collect(self, jobs: Sequence[Job]) -> Generator[StoredAnswer, None, None]:
+        """Store and yield an answer to every request, or raise EngineError after all that came."""
+        accounts = {job.spec.name: _Account(job) for job in jobs}
+        problems = []
+        try:
+            yield from self._store(jobs, accounts)
+        except EngineError as error:
+            problems.append(str(error))
+        problems += filter(None, (account.shortfall() for account in accounts.values()))
+        if problems:
+            raise EngineError("\n".join([*problems, _RESUME]))
+
+    def _store(self, jobs: Sequence[Job], accounts: dict[str, _Account]) -> Iterator[StoredAnswer]:
+        appenders: dict[str, Callable[[Answer], StoredAnswer]] = {}
+        with ExitStack() as files, closing(self._placement.run(jobs)) as events:
+            for event in events:
+                if isinstance(event, Loaded):
+                    self._runs[event.engine_id] = self._record_run(event)
+                    continue
+                run = self._runs[event.engine_id]
+                account = accounts[run.model]
+                # A worker that was given up for dead may still deliver.
+                if account.answered[event.request]:
+                    continue
+                request = account.job.requests[event.request]
+                reply = _obeying(account.job.spec, request, event.outcome)
+                if isinstance(reply, Failure):
+                    account.failures[event.request] = reply.reason
+                    continue
+                if run.model not in appenders:
+                    path = self._answers_file(run.model)
+                    appenders[run.model] = files.enter_context(appending(path))
+                stored = appenders[run.model](self._answer(run, request, reply, event.seconds))
+                account.answered[event.request] = True
+                account.failures.pop(event.request, None)
+                self._placement.progress.answered()
+                yield stored
+
+    def _answer(self, run: Run, request: Request, reply: Reply, seconds: float) -> Answer:
+        return Answer(
+            model=run.model,
+            benchmark=request.benchmark,
+            item_id=request.item_id,
+            sample=request.sample,
+            text=reply.text,
+            reasoning=reply.reasoning,
+            finish_reason=reply.finish_reason,
+            seed=request.seed,
+            plan_hash=self._plan_hash,
+            request_sha256=request_digest(request),
+            prompt_sha256=reply.prompt_sha256,
+            prompt_tokens=reply.prompt_tokens,
+            reply_tokens=reply.reply_tokens,
+            seconds=round(seconds, 6),
+            run=run.run,
+        )
+
+
+def _obeying(spec: ModelSpec, request: Request, outcome: Reply | Failure) -> Reply | Failure:
+    # A server that was frozen as ignoring constraints gets a warning instead.
+    excused = spec.server and not spec.server.obeys_constraints
+    if isinstance(outcome, Failure) or not request.allowed or excused:
         return outcome
     if outcome.text.strip() in map(str.strip, request.allowed):
         return outcome
     return Failure(f"the engine ignored the constraint and wrote {outcome.text[:60]!r}")
-
-
-def _answer(
-    run: Run, request: Request, reply: Reply, plan_hash: str | None, seconds: float
-) -> Answer:
-    return Answer(
-        model=run.model,
-        benchmark=request.benchmark,
-        item_id=request.item_id,
-        sample=request.sample,
-        text=reply.text,
-        finish_reason=reply.finish_reason,
-        seed=request.seed,
-        plan_hash=plan_hash,
-        request_sha256=request_digest(request),
-        prompt_sha256=reply.prompt_sha256,
-        prompt_tokens=reply.prompt_tokens,
-        reply_tokens=reply.reply_tokens,
-        seconds=round(seconds, 6),
-        run=run.run,
-    )

@@ -16,21 +16,48 @@ from evalplan.runner.engines import ENGINES
 from evalplan.runner.engines.base import Engine, ModelSpec, Outcome, Request
 
 _SHUTDOWN_SECONDS = 20
-_MEMORY_SIGNS = ("out of memory", "outofmemory", "kv cache", "free memory", "allocate memory")
-_MEMORY_FIX = (
-    " It looks short of memory. In engine_args, lower batch_size or max_num_seqs, or change "
-    "gpu_memory_utilization or tensor_parallel_size; none of these is frozen."
+# vLLM logs the cause in its own process, and then two long tracebacks that do not name it.
+_LOG_TAIL = 50_000
+_LESS_MEMORY = (
+    "In engine_args, lower batch_size or max_num_seqs, or change gpu_memory_utilization or "
+    "tensor_parallel_size; none of these is frozen."
 )
+_FIXES = {
+    ("out of memory", "memoryerror", "kv cache", "free memory", "allocate memory"): (
+        f" It looks short of memory. {_LESS_MEMORY}"
+    ),
+    ("gated repo",): (
+        " The model is gated: accept its terms on the hub, then run `hf auth login` or set "
+        "HF_TOKEN on the machine that loads it."
+    ),
+    ("no space left",): " Free some disk space, or point HF_HOME at a larger disk.",
+    ("ended with code -9",): f" The system may have killed it for its memory. {_LESS_MEMORY}",
+}
 
 
 @contextlib.contextmanager
 def running_engine(spec: ModelSpec) -> Iterator[Engine]:
     """Load the model in a new process, which ends with the block or with this process."""
+    with _lifeline() as lifeline, _running_engine(spec, lifeline) as engine:
+        yield engine
+
+
+@contextlib.contextmanager
+def _lifeline() -> Iterator[list[int]]:
+    """The far end of a pipe that only this process holds open. Windows cannot pass one on."""
+    far, near = os.pipe()
+    with os.fdopen(far), os.fdopen(near, "w"):
+        yield [] if sys.platform == "win32" else [far]
+
+
+@contextlib.contextmanager
+def _running_engine(spec: ModelSpec, lifeline: list[int]) -> Iterator[Engine]:
     # The log holds this machine's paths, so it stays out of the study.
     with tempfile.NamedTemporaryFile(prefix="evalplan-engine-", suffix=".log", delete=False) as log:
         # Not multiprocessing, which would run the user's script again in the child.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "evalplan.runner.worker"],
+            [sys.executable, "-P", "-m", "evalplan.runner.worker", *map(str, lifeline)],
+            pass_fds=lifeline,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -88,14 +115,15 @@ class _RemoteEngine:
             kind, content = "error", f"its process ended with code {self._process.wait()}"
         if kind != "error":
             return kind, content
-        logged = self._log.read_text(encoding="utf-8", errors="replace")[-5000:].lower()
-        short_of_memory = any(sign in line for line in _errors(logged) for sign in _MEMORY_SIGNS)
+        logged = self._log.read_text(encoding="utf-8", errors="replace")[-_LOG_TAIL:]
+        fix = "" if self._spec.engine == "openai" else _fix_for(content, logged)
         raise EngineError(
             f"The {self._spec.engine} engine failed on {self._spec.name}: {content.rstrip('.')}."
-            f"{_MEMORY_FIX if short_of_memory else ''} Its log is {self._log}. "
-            "The answers so far are stored, and the same command resumes."
+            f"{fix} Its log is {self._log}."
         )
 
 
-def _errors(log: str) -> list[str]:
-    return [line for line in log.splitlines() if "error:" in line]
+def _fix_for(cause: str, log: str) -> str:
+    errors = [cause.lower(), *(line for line in log.lower().splitlines() if "error:" in line)]
+    found = (fix for signs, fix in _FIXES.items() if any(s in e for s in signs for e in errors))
+    return next(found, "")

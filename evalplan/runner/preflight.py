@@ -9,19 +9,22 @@ from evalplan import extras
 from evalplan.errors import InputError
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.engines.prompt_encoder import PromptEncoder
+from evalplan.runner.server_probe import probe_server
 
 _CONTEXT_STEP = 256
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 
 
 def require_engine(engine: str) -> None:
-    for module in (engine, "torch"):
+    for module in [engine] if engine == "openai" else [engine, "torch"]:
         extras.require(module, extra=engine, needed_for=f"`engine: {engine}`")
 
 
 def preflight(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
     """Check that every request can be answered in full, and settle each `auto` setting."""
     require_engine(spec.engine)
+    if spec.engine == "openai":
+        return probe_server(spec, requests)
     try:
         config = _config(spec)
         encoder = PromptEncoder(spec)

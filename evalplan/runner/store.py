@@ -1,5 +1,6 @@
 """The answer store: one JSON line an answer, appended as it arrives."""
 
+import errno
 import mmap
 import os
 from collections.abc import Callable, Iterator
@@ -10,7 +11,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from evalplan.records import Record, digest, digest_values, parse, to_line
+from evalplan.errors import EngineError
+from evalplan.records import Record, digest, digest_values, parse_line, to_line
 from evalplan.runner.engines.base import FinishReason, Request
 
 AnswerKey = tuple[str, str, int]
@@ -25,6 +27,8 @@ class Answer(Record):
     sample: int
     """0 is the greedy answer."""
     text: str
+    reasoning: str | None = None
+    """What a server gave apart from the answer. No grader sees it."""
     finish_reason: FinishReason
     seed: int
     plan_hash: str | None
@@ -35,7 +39,7 @@ class Answer(Record):
     prompt_tokens: int = Field(ge=0)
     reply_tokens: int = Field(ge=0)
     seconds: float = Field(ge=0)
-    """Since the answer before, so that these add up to the time spent generating."""
+    """Since its engine's answer before, so that these add up to the time spent generating."""
     run: int
 
     @property
@@ -54,11 +58,15 @@ class Run(Record):
     environment: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StoredAnswer:
     answer: Answer
     where: str
-    sha256: str
+    line: bytes
+
+    @property
+    def sha256(self) -> str:
+        return digest(self.line)
 
 
 def request_digest(request: Request) -> str:
@@ -66,21 +74,26 @@ def request_digest(request: Request) -> str:
     return digest_values(*wording, request.temperature, request.top_p, request.top_k)
 
 
-def read_answers(path: Path, shown_as: str) -> Iterator[StoredAnswer]:
+def read_answers(
+    path: Path, shown_as: str, offset: int = 0, lines_before: int = 0
+) -> Iterator[StoredAnswer]:
     """The file's answers. A last line without its end was torn by a kill, and is not one."""
     if not path.exists():
         return
     with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if line.endswith(b"\n"):
-                where = f"{shown_as}, line {number}"
-                yield StoredAnswer(parse(Answer, line, where), where, digest(line))
+        file.seek(offset)
+        for number, line in enumerate(file, lines_before + 1):
+            if not line.endswith(b"\n"):
+                return
+            answer = parse_line(Answer, line, shown_as, number)
+            yield StoredAnswer(answer, f"{shown_as}, line {number}", line)
 
 
 @contextmanager
 def appending(path: Path) -> Iterator[Callable[[Answer], StoredAnswer]]:
     """A function that stores one answer, after cutting off any torn last line."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    where = f"{path.parent.name}/{path.name}"
     with path.open("a+b") as file:
         if file.tell():
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -91,9 +104,22 @@ def appending(path: Path) -> Iterator[Callable[[Answer], StoredAnswer]]:
             line = to_line(answer)
             file.write(line)
             file.flush()
-            return StoredAnswer(answer, f"{path.parent.name}/{path.name}", digest(line))
+            return StoredAnswer(answer, where, line)
 
         try:
             yield append
         finally:
             os.fsync(file.fileno())
+
+
+@contextmanager
+def explaining_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise EngineError(
+            f"The disk is full ({error.strerror}). The answers so far are stored: free some "
+            "space, and the same command resumes."
+        ) from None

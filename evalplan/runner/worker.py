@@ -10,8 +10,12 @@ import threading
 import traceback
 from typing import Any, BinaryIO
 
+from evalplan.errors import EvalplanError
+
 
 def main() -> None:
+    if lifeline := sys.argv[1:]:
+        _fork_watchdog(int(lifeline[0]))
     from_parent = os.fdopen(os.dup(0), "rb")
     to_parent = os.fdopen(os.dup(1), "wb")
     # Engines print freely, and that must go to the log.
@@ -34,16 +38,29 @@ def main() -> None:
     except Exception as error:
         traceback.print_exc()
         sys.stderr.flush()
-        send("error", f"{type(error).__name__}: {error}")
+        send(
+            "error",
+            str(error) if isinstance(error, EvalplanError) else f"{type(error).__name__}: {error}",
+        )
         # Wait to be killed together with any processes that the engine started.
         inbox.get()
 
 
+def _fork_watchdog(lifeline: int) -> None:
+    """End the whole group when the parent dies. No thread can while native code hangs."""
+    if os.fork():
+        return
+    # Held open here, these would hide the engine's death from its parent.
+    os.close(0)
+    os.close(1)
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
 def _listen(from_parent: BinaryIO, inbox: queue.Queue[Any]) -> None:
     try:
-        while (message := pickle.load(from_parent)) is not None:
-            inbox.put(message)
-        inbox.put(None)
+        while True:
+            inbox.put(pickle.load(from_parent))
     except (EOFError, pickle.UnpicklingError):
         # The parent has died. Take the engine's own processes along.
         if sys.platform != "win32":

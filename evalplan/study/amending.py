@@ -10,6 +10,7 @@ from evalplan.preregistration.goals import goals_of
 from evalplan.protocol.lock import Lock
 from evalplan.protocol.reading import read_protocol
 from evalplan.records import Record, digest, to_document, to_line
+from evalplan.runner.placement import Placement
 from evalplan.runner.progress import Progress
 from evalplan.study.amendments import (
     STAGES,
@@ -53,11 +54,11 @@ def amend(folder: PathLike = ".", *, reason: str, progress: Progress | None = No
     place = StudyFolder(folder)
     place.require_protocol()
     protocol = read_protocol(place.protocol)
-    with place.exclusive():
+    with place.exclusive(), place.claiming(_frozen_models(place)):
         _undo_interrupted(place)
         old = open_study(place)
         _refuse_if_damaged(old)
-        draft = draft_study(place, protocol, progress or Progress(), old)
+        draft = draft_study(place, protocol, Placement(progress or Progress()), old)
         record = Amendment(
             number=len(old.history) + 1,
             reason=reason.strip(),
@@ -81,6 +82,10 @@ def amend(folder: PathLike = ".", *, reason: str, progress: Progress | None = No
             p.label for p in goals_of(study.protocol) if continuation and continuation.touches(p)
         ],
     )
+
+
+def _frozen_models(folder: StudyFolder) -> list[str]:
+    return list(folder.read(Lock, folder.lock).models) if folder.is_frozen else []
 
 
 def _refuse_if_damaged(study: FrozenStudy) -> None:

@@ -1,23 +1,26 @@
 """Collecting and grading a stage's answers, in as many rounds as it takes."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
-from types import TracebackType
-from typing import Self
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from typing import Any, Self
 
 from evalplan.preregistration.plan import Cell
-from evalplan.protocol.items import Item
 from evalplan.protocol.schema import Protocol
-from evalplan.records import to_document, to_line
-from evalplan.runner.collect import LoadedModel, collect, loaded
-from evalplan.runner.engines.base import ModelSpec, Request
+from evalplan.records import to_document
+from evalplan.runner.collect import Collection
+from evalplan.runner.engines.base import Request
+from evalplan.runner.placement import Job, Loaded, Placement
 from evalplan.runner.progress import Progress
-from evalplan.runner.store import Run, StoredAnswer
-from evalplan.study.answers import checked_answers
+from evalplan.runner.store import Run, explaining_full_disk
+from evalplan.study.answers import check_strays
 from evalplan.study.findings import Findings
 from evalplan.study.frozen import FrozenStudy
+from evalplan.study.gradebook import Gradebook
 from evalplan.study.models import pinned_spec
-from evalplan.study.scoring import load_graders, score_answer
+from evalplan.study.scoring import load_graders
 from evalplan.study.sheets import empty_sheets
 from evalplan.study.workload import Workload
 
@@ -25,7 +28,8 @@ from evalplan.study.workload import Workload
 class Collector:
     """A context manager, since models stay loaded from one `fill` to the next.
 
-    One model is loaded at a time, unless `keep_loaded` says that all fit in memory together.
+    It collects for `models`, by default all, which the caller has claimed. Of the others it reads
+    the grades that their own processes have saved.
     """
 
     def __init__(
@@ -35,79 +39,92 @@ class Collector:
         workload: Workload,
         progress: Progress,
         keep_loaded: bool = False,
+        *,
+        models: Sequence[str] | None = None,
+        placement: Placement | None = None,
     ) -> None:
         self._study, self._current, self._workload = study, current, workload
-        self._progress, self._keep_loaded = progress, keep_loaded
-        self._graders = load_graders(study)
-        self._specs: dict[str, ModelSpec] = {}
-        self._loaded: dict[str, LoadedModel] = {}
-        self._engines = ExitStack()
-        self._score_lines: list[bytes] = []
-        self.sheets = empty_sheets(study, workload)
+        self._progress, self._own = progress, models or list(study.protocol.models)
+        self._placement = placement or Placement(progress, keep_loaded)
+        answers_file = partial(study.folder.answers, workload.stage)
+        self._collection = Collection(
+            self._placement, workload.plan_hash, answers_file, self._record_run
+        )
+        self.sheets, graders = empty_sheets(study, workload), load_graders(study)
+        self._books = {
+            name: Gradebook(study, workload, name, self.sheets, graders)
+            for name in study.protocol.models
+        }
         findings = Findings()
-        for stored, item in checked_answers(study.folder, workload, findings):
-            self._score(stored, item)
+        check_strays(study.folder, workload, findings)
         findings.refuse_on_fault()
+        with explaining_full_disk():
+            for name in self._own:
+                self._books[name].restore()
+                self._books[name].catch_up()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._engines.__exit__(kind, error, traceback)
+    def __exit__(self, *error: Any) -> None:
+        self._placement.__exit__(*error)
 
-    def fill(self, asked: Mapping[Cell, int]) -> None:
-        """See that each model has answered so many of a benchmark's first items."""
-        folder, stage = self._study.folder, self._workload.stage
-        pending = self._pending(asked)
-        if not pending:
-            return
-        # All are checked before any loads.
-        for name in pending.keys() - self._specs.keys():
-            self._specs[name] = pinned_spec(self._study, self._current, name)
-        folder.scores(stage).unlink(missing_ok=True)
-        stored = len(self._score_lines)
-        self._progress.begin(stage, stored, stored + sum(map(len, pending.values())))
-        for name in sorted(pending, key=lambda name: name not in self._loaded):
-            path, plan_hash = folder.answers(stage, name), self._workload.plan_hash
-            for each in collect(self._model(name), pending[name], path, plan_hash, self._progress):
-                assignment = self._workload.assignments[name, each.answer.benchmark]
-                self._score(each, assignment.items[assignment.position[each.answer.item_id]])
+    def fill(self, asked: Mapping[Cell, int]) -> dict[str, int]:
+        """See that each model has answered so many of a benchmark's first items.
+
+        Returns how many answers each model that this collector leaves to others still owes.
+        """
+        owed = self._owed(asked)
+        jobs = [self._job(name, owed[name], asked) for name in self._own if name in owed]
+        with explaining_full_disk():
+            if jobs:
+                self._collect(jobs)
+            # Before reading the others', so that of two jobs that end together one sees both done.
+            for name in self._own:
+                self._books[name].save()
+        for name in owed.keys() - self._own:
+            self._books[name].restore()
+        return self._owed(asked)
 
     def write_scores(self) -> None:
         folder = self._study.folder
-        folder.write(folder.scores(self._workload.stage), self._score_lines)
+        lines = chain.from_iterable(book.score_lines() for book in self._books.values())
+        folder.write(folder.scores(self._workload.stage), lines)
 
-    def _pending(self, asked: Mapping[Cell, int]) -> dict[str, list[Request]]:
-        pending: dict[str, list[Request]] = {}
+    def _owed(self, asked: Mapping[Cell, int]) -> dict[str, int]:
+        owed: Counter[str] = Counter()
         for cell, sheet in self.sheets.items():
-            for item, sample in sheet.missing(asked.get(cell, 0)):
-                request = self._workload.request(sheet.assignment, item, sample)
-                pending.setdefault(cell[0], []).append(request)
-        return pending
+            owed[cell[0]] += int((~sheet.filled[: asked.get(cell, 0)]).sum())
+        return dict(+owed)
 
-    def _model(self, name: str) -> LoadedModel:
+    def _job(self, name: str, size: int, asked: Mapping[Cell, int]) -> Job:
+        def list_requests() -> list[Request]:
+            return [
+                self._workload.request(sheet.assignment, item, sample)
+                for cell, sheet in self.sheets.items()
+                if cell[0] == name
+                for item, sample in sheet.missing(asked.get(cell, 0))
+            ]
+
+        return Job(pinned_spec(self._study, self._current, name), size, list_requests)
+
+    def _collect(self, jobs: Sequence[Job]) -> None:
+        stage = self._workload.stage
+        self._study.folder.scores(stage).unlink(missing_ok=True)
+        stored = sum(len(self._books[name]) for name in self._own)
+        self._progress.begin(stage, stored, stored + sum(job.size for job in jobs))
+        with closing(self._collection.collect(jobs)) as arriving:
+            for each in arriving:
+                self._books[each.answer.model].add(each)
+
+    def _record_run(self, loaded: Loaded) -> Run:
         folder, stage = self._study.folder, self._workload.stage
-
-        def record(run: Run) -> None:
-            folder.write(folder.run(stage, name, run.run), [to_document(run)])
-
-        if name not in self._loaded:
-            if not self._keep_loaded:
-                self._engines.close()
-                self._loaded.clear()
-            loading = loaded(
-                self._specs[name], len(folder.runs(stage, name)) + 1, record, self._progress
-            )
-            self._loaded[name] = self._engines.enter_context(loading)
-        return self._loaded[name]
-
-    def _score(self, stored: StoredAnswer, item: Item) -> None:
-        answer = stored.answer
-        score = score_answer(stored, item, self._graders[answer.benchmark])
-        self.sheets[answer.model, answer.benchmark].add(answer, score)
-        self._score_lines.append(to_line(score))
+        run = Run(
+            model=loaded.model,
+            run=len(folder.runs(stage, loaded.model)) + 1,
+            started_at=loaded.started_at,
+            load_seconds=round(loaded.seconds, 3),
+            environment=loaded.environment,
+        )
+        folder.write(folder.run(stage, run.model, run.run), [to_document(run)])
+        return run

@@ -1,19 +1,27 @@
 """Stage 3: answer the planned fresh items, and run the committed tests."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import overload
+
 from evalplan.errors import StageRefusedError
 from evalplan.preregistration.course import Course
 from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison
 from evalplan.records import Record, to_document
 from evalplan.runner.progress import Progress
+from evalplan.runner.ray_placement import placement_for
 from evalplan.study.collecting import Collector
 from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
+from evalplan.study.models import chosen_models
 from evalplan.study.outcome import check_results, outcome_sentences, replay_confirmation
 from evalplan.study.proof_of_order import require_token
 from evalplan.study.review import graders_to_rerun
+from evalplan.study.server_warnings import server_warnings
 from evalplan.study.summaries import ModelSummary, stage_warnings
+from evalplan.study.unfinished import Unfinished, unfinished
 from evalplan.study.workload import confirmation_workload
 
 
@@ -30,34 +38,70 @@ class ConfirmationResult(Record):
     warnings: list[str]
 
 
+@overload
 def run_confirmation(
-    folder: PathLike = ".", *, keep_loaded: bool = False, progress: Progress | None = None
-) -> ConfirmationResult:
+    folder: PathLike = ...,
+    *,
+    models: None = ...,
+    ray: str | None = ...,
+    keep_loaded: bool = ...,
+    progress: Progress | None = ...,
+) -> ConfirmationResult: ...
+@overload
+def run_confirmation(
+    folder: PathLike = ...,
+    *,
+    models: str | Sequence[str] | None,
+    ray: str | None = ...,
+    keep_loaded: bool = ...,
+    progress: Progress | None = ...,
+) -> ConfirmationResult | Unfinished: ...
+def run_confirmation(
+    folder: PathLike = ".",
+    *,
+    models: str | Sequence[str] | None = None,
+    ray: str | None = None,
+    keep_loaded: bool = False,
+    progress: Progress | None = None,
+) -> ConfirmationResult | Unfinished:
     """Collect the plan's fresh items, test each comparison, and write results.json.
 
     Refuses, before a model loads, without a plan or if anything that the plan binds has changed.
     A second call resumes, or checks and returns the finished results. `keep_loaded` holds all
-    models in memory between looks, and changes no result.
+    models in memory between looks, and changes no result. `models` and `ray` are as in
+    `run_pilot`: a call with `models` goes on until a look needs answers of other models.
     """
     place = StudyFolder(folder)
     place.require_protocol()
     if not place.is_planned:
         first = "commit-plan" if place.scores("pilot").exists() else "run-pilot"
         raise StageRefusedError(f"No plan is committed. Run `evalplan {first}` first.")
-    with place.exclusive():
-        study = open_study(place)
+    with ExitStack() as held:
+        with place.exclusive(wait=models is not None):
+            study = open_study(place)
+            own = chosen_models(study.protocol, models)
+            held.enter_context(place.claiming(own))
         current = unchanged_protocol(study)
         committed = open_plan(study)
         plan = committed.plan
         require_token(study)
-        finished = place.results.exists()
-        if not finished:
+        owed: dict[str, int] = {}
+        if not place.results.exists():
             workload, course = confirmation_workload(study, plan, committed.hash), Course(plan)
             progress = progress or Progress()
-            with Collector(study, current, workload, progress, keep_loaded) as collector:
-                while course.next_round():
-                    collector.fill(course.asked)
+            placement = placement_for(ray, progress, keep_loaded)
+            collector = Collector(
+                study, current, workload, progress, models=own, placement=placement
+            )
+            with collector:
+                while course.next_round() and not (owed := collector.fill(course.asked)):
                     course.observe(lambda cell: collector.sheets[cell].scores())
+        held.enter_context(place.exclusive(wait=True))
+        # Another job may have finished the stage meanwhile.
+        finished = place.results.exists()
+        if not finished:
+            if owed:
+                return unfinished(place, "confirmation", own, owed)
             collector.write_scores()
         findings = Findings()
         rerun = graders_to_rerun(study, findings, allow_code=False) if finished else {}
@@ -69,6 +113,7 @@ def run_confirmation(
         results, fresh = replayed
         if not finished:
             place.write(place.results, [to_document(results)])
+        place.discard_gradebooks("confirmation")
     return ConfirmationResult(
         plan_hash=committed.hash,
         answers=sum(model.answers for model in results.models),
@@ -80,5 +125,5 @@ def run_confirmation(
             )
         ],
         models=results.models,
-        warnings=stage_warnings(study.protocol, fresh),
+        warnings=stage_warnings(study.protocol, fresh) + server_warnings(study),
     )

@@ -2,15 +2,17 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock, Timeout
 
 from evalplan.errors import InputError, StageRefusedError
-from evalplan.records import R, digest, digest_file, parse
+from evalplan.records import R, digest, digest_file, parse, parse_line
+from evalplan.runner.store import explaining_full_disk
 
 Stage = Literal["pilot", "confirmation"]
 PathLike = str | os.PathLike[str]
@@ -18,7 +20,7 @@ PathLike = str | os.PathLike[str]
 _PORTABLE_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w.+-]*", re.A | re.I)
 _GIT_FILES = {
     ".gitattributes": ("# Digests cover exact bytes: git must not convert line ends.", "* -text"),
-    ".gitignore": ("# Held only while a stage runs.", ".evalplan/"),
+    ".gitignore": ("# Locks and caches of a stage under way.", ".evalplan/"),
 }
 
 
@@ -39,6 +41,7 @@ class StudyFolder:
         self.token = self.root / "plan.tsr"
         self.results = self.root / "results.json"
         self.report = self.root / "report.html"
+        self._scratch = self.root / ".evalplan"
 
     def items(self, benchmark: str) -> Path:
         return self.root / "items" / f"{_file_stem(benchmark)}.jsonl"
@@ -138,7 +141,7 @@ class StudyFolder:
         name = self.name(path)
         with self._existing(path).open("rb") as file:
             for number, line in enumerate(file, 1):
-                yield parse(kind, line, f"{name}, line {number}")
+                yield parse_line(kind, line, name, number)
 
     def _existing(self, path: Path) -> Path:
         if not path.is_file():
@@ -152,7 +155,7 @@ class StudyFolder:
         try:
             # A link left under this name must not be written through.
             partial.unlink(missing_ok=True)
-            with partial.open("xb") as file:
+            with explaining_full_disk(), partial.open("xb") as file:
                 file.writelines(chunks)
                 file.flush()
                 os.fsync(file.fileno())
@@ -167,17 +170,42 @@ class StudyFolder:
             if rule.encode() not in present.splitlines():
                 self.write(path, [present + b"\n" * bool(present), f"{comment}\n{rule}\n".encode()])
 
+    def gradebook(self, stage: Stage, model: str) -> tuple[Path, Path]:
+        """The cache of a model's score lines, and of its sheets."""
+        stem = self._scratch / stage / _file_stem(model)
+        return Path(f"{stem}.jsonl"), Path(f"{stem}.npz")
+
+    def discard_gradebooks(self, stage: Stage) -> None:
+        shutil.rmtree(self._scratch / stage, ignore_errors=True)
+
+    def exclusive(self, wait: bool = False) -> AbstractContextManager[None]:
+        """Keep a second process from freezing, planning or finishing at the same time."""
+        refusal = f"Another evalplan process is working in {self.root}. Wait for it to end."
+        return _locked(self._scratch / "study.lock", wait, refusal)
+
     @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """Keep a second stage from writing to the study at the same time."""
-        lock = FileLock(self.root / ".evalplan" / "study.lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise StageRefusedError(
-                f"Another evalplan process is working in {self.root}. Wait for it to end."
-            ) from None
-        try:
+    def claiming(self, models: Iterable[str]) -> Iterator[None]:
+        """Keep a second process from collecting these models' answers. Claim inside `exclusive`."""
+        with ExitStack() as claims:
+            for model in models:
+                refusal = (
+                    f"Another evalplan process is collecting the answers of {model} in "
+                    f"{self.root}. Wait for it to end, or choose other models with --models."
+                )
+                path = self._scratch / "models" / f"{_file_stem(model)}.lock"
+                claims.enter_context(_locked(path, False, refusal))
             yield
-        finally:
-            lock.release()
+
+
+@contextmanager
+def _locked(path: Path, wait: bool, refusal: str) -> Iterator[None]:
+    """The system frees the lock of a process that dies, so none is ever stale."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=-1 if wait else 0)
+    except Timeout:
+        raise StageRefusedError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()

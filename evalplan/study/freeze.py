@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalplan.errors import InputError
+from evalplan.errors import InputError, StageRefusedError
 from evalplan.protocol.items import Item
 from evalplan.protocol.lock import Lock, ModelPin, frozen_part
 from evalplan.protocol.prompts import wording
 from evalplan.protocol.schema import Protocol
 from evalplan.protocol.sources import local_path
-from evalplan.protocol.weights import folder_digests, pin_weights
+from evalplan.protocol.weights import WeightsPin, folder_digests, pin_weights
 from evalplan.records import digest, to_document, to_line
-from evalplan.runner import preflight
-from evalplan.runner.progress import Progress
+from evalplan.runner.placement import Placement
 from evalplan.study.benchmark_pins import pin_benchmark
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy
@@ -30,15 +29,22 @@ class Draft:
 
 
 def freeze(
-    folder: StudyFolder, protocol: Protocol, progress: Progress, previous: FrozenStudy | None = None
+    folder: StudyFolder,
+    protocol: Protocol,
+    placement: Placement,
+    previous: FrozenStudy | None = None,
 ) -> FrozenStudy:
     """`previous` is a lock that no model has answered under, and that may simply be replaced."""
-    draft = draft_study(folder, protocol, progress, previous)
+    draft = draft_study(folder, protocol, placement, previous)
     if previous and previous.lock == draft.study.lock:
         return previous
     if previous:
-        for path in [folder.lock, *folder.item_files(), *folder.stage_files("pilot")]:
-            path.unlink()
+        # No other job may be loading a model under the old lock, or have answered meanwhile.
+        with folder.claiming(previous.lock.models):
+            if folder.has_answers("pilot"):
+                raise StageRefusedError("Another job has just answered under the old settings.")
+            for path in [folder.lock, *folder.item_files(), *folder.stage_files("pilot")]:
+                path.unlink()
     folder.write_git_files()
     write_items(draft)
     folder.write(folder.lock, [to_document(draft.study.lock)])
@@ -51,9 +57,10 @@ def write_items(draft: Draft) -> None:
 
 
 def draft_study(
-    folder: StudyFolder, protocol: Protocol, progress: Progress, previous: FrozenStudy | None
+    folder: StudyFolder, protocol: Protocol, placement: Placement, previous: FrozenStudy | None
 ) -> Draft:
     """What `previous` has pinned stays pinned, unless the protocol or a local file has changed."""
+    progress = placement.progress
     progress.note("Freezing the protocol.")
     pinned = {n: pin_benchmark(protocol, n, folder.root, previous) for n in protocol.benchmarks}
     files: dict[Path, bytes] = {}
@@ -70,10 +77,9 @@ def draft_study(
     for name in protocol.models:
         pin = previous and _kept_pin(previous, protocol, name, items)
         models[name] = pin = pin or _pin_model(
-            _as_pinned(previous, protocol, name), name, folder, every_item
+            _as_pinned(previous, protocol, name), name, folder, every_item, placement
         )
-        asked = "its chat template" if pin.chat_template else "plain text"
-        progress.note(f"{name}: {pin.dtype}, a context of {pin.context:,} tokens, {asked}.")
+        progress.note(f"{name}: {_described(pin)}.")
     lock = Lock(
         evalplan_version=__version__,
         protocol=frozen_part(protocol),
@@ -143,16 +149,29 @@ def _as_pinned(previous: FrozenStudy | None, protocol: Protocol, name: str) -> P
     return protocol.model_copy(update={"models": protocol.models | {name: model}})
 
 
-def _pin_model(protocol: Protocol, name: str, folder: StudyFolder, workload: Workload) -> ModelPin:
+def _described(pin: ModelPin) -> str:
+    if pin.server:
+        return (
+            f"served as {pin.server.model or 'no name'}. Only that name is pinned: a server's "
+            "weights, precision and chat template cannot be"
+        )
+    asked = "its chat template" if pin.chat_template else "plain text"
+    return f"{pin.dtype}, a context of {pin.context:,} tokens, {asked}"
+
+
+def _pin_model(
+    protocol: Protocol, name: str, folder: StudyFolder, workload: Workload, placement: Placement
+) -> ModelPin:
     model, field = protocol.models[name], f"models.{name}"
-    weights = pin_weights(model.id, model.revision, folder.root, f"{field}.id")
-    adapter = None
+    weights, adapter = WeightsPin(), None
+    if model.engine != "openai":
+        weights = pin_weights(model.id, model.revision, folder.root, f"{field}.id")
     if model.adapter:
         adapter = pin_weights(
             model.adapter, model.adapter_revision, folder.root, f"{field}.adapter"
         )
     spec = model_spec(name, model, weights, adapter, folder.root)
-    settled = preflight.preflight(spec, workload.requests(name))
+    settled = placement.preflight(spec, workload.requests(name))
     return ModelPin.model_validate(
         {
             "weights": weights,
@@ -160,5 +179,6 @@ def _pin_model(protocol: Protocol, name: str, folder: StudyFolder, workload: Wor
             "dtype": settled.dtype,
             "context": settled.context,
             "chat_template": settled.chat_template,
+            "server": settled.server,
         }
     )

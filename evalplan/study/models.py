@@ -1,14 +1,15 @@
-"""Finding a study's pinned models on this machine."""
+"""How to load a study's pinned models."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalplan.errors import StageRefusedError
+from evalplan.errors import InputError
+from evalplan.protocol.fields import suggestion
 from evalplan.protocol.model_schema import Model
 from evalplan.protocol.schema import Protocol
 from evalplan.protocol.sources import local_path
-from evalplan.protocol.weights import WeightsPin, folder_digests
-from evalplan.runner import preflight
+from evalplan.protocol.weights import WeightsPin
 from evalplan.runner.engines.base import ModelSpec
 from evalplan.study.frozen import FrozenStudy
 
@@ -17,8 +18,9 @@ def model_spec(
     name: str, model: Model, weights: WeightsPin, adapter: WeightsPin | None, root: Path
 ) -> ModelSpec:
     def located(written: str, pin: WeightsPin) -> str:
-        return written if pin.revision else str(local_path(written, root).resolve())
+        return written if pin.files is None else str(local_path(written, root).resolve())
 
+    parts = [(model.id, weights), (model.adapter, adapter)]
     return ModelSpec(
         name=name,
         engine=model.engine,
@@ -32,26 +34,36 @@ def model_spec(
         template_date=model.template_date,
         template_args=model.template_args,
         engine_args=model.engine_args,
+        folders={
+            located(written, pin): pin.files
+            for written, pin in parts
+            if written and pin and pin.files is not None
+        },
+        base_url=model.base_url,
+        api_key_env=model.api_key_env,
     )
 
 
 def pinned_spec(study: FrozenStudy, current: Protocol, name: str) -> ModelSpec:
     """The frozen model, at the place and speed that protocol.yaml gives now."""
     pin = study.lock.models[name]
-    spec = model_spec(name, current.models[name], pin.weights, pin.adapter, study.folder.root)
-    preflight.require_engine(spec.engine)
-    _check_unchanged(spec.source, pin.weights, f"models.{name}.id")
-    if spec.adapter and pin.adapter:
-        _check_unchanged(spec.adapter, pin.adapter, f"models.{name}.adapter")
-    return replace(spec, dtype=pin.dtype, context=pin.context, chat_template=pin.chat_template)
+    return replace(
+        model_spec(name, current.models[name], pin.weights, pin.adapter, study.folder.root),
+        dtype=pin.dtype,
+        context=pin.context,
+        chat_template=pin.chat_template,
+        server=pin.server,
+    )
 
 
-def _check_unchanged(folder: str, pin: WeightsPin, field: str) -> None:
-    if pin.files is None:
-        return
-    found = folder_digests(Path(folder), field)
-    if changed := sorted({name for name, _ in found.items() ^ pin.files.items()}):
-        raise StageRefusedError(
-            f"{field}: {', '.join(changed)} in {folder} changed since the study was frozen. "
-            "Restore the folder, or adopt it with `evalplan amend --reason TEXT`."
-        )
+def chosen_models(protocol: Protocol, models: str | Sequence[str] | None) -> list[str]:
+    """The models that `--models` names: a list, or names with commas between. None is all."""
+    known = list(protocol.models)
+    if models is None:
+        return known
+    if isinstance(models, str):
+        models = [models] if models in known else [name.strip() for name in models.split(",")]
+    for name in models or [""]:
+        if name not in known:
+            raise InputError(f"--models: `{name}` is not a model. {suggestion(name, known)}")
+    return [name for name in known if name in models]

@@ -1,17 +1,26 @@
 """Stage 1: freeze the protocol and run the pilot."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import overload
+
 from evalplan.errors import StageRefusedError
 from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
 from evalplan.records import Record
+from evalplan.runner.placement import Placement
 from evalplan.runner.progress import Progress
+from evalplan.runner.ray_placement import placement_for
 from evalplan.study.collecting import Collector
 from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.freeze import freeze
 from evalplan.study.frozen import FrozenStudy, open_study
+from evalplan.study.models import chosen_models
 from evalplan.study.review import trusted_pilot
+from evalplan.study.server_warnings import server_warnings
 from evalplan.study.summaries import ModelSummary, stage_warnings, summarise
+from evalplan.study.unfinished import Unfinished, unfinished
 from evalplan.study.workload import pilot_workload
 
 
@@ -22,44 +31,79 @@ class PilotResult(Record):
     warnings: list[str]
 
 
-def run_pilot(folder: PathLike = ".", *, progress: Progress | None = None) -> PilotResult:
+@overload
+def run_pilot(
+    folder: PathLike = ...,
+    *,
+    models: None = ...,
+    ray: str | None = ...,
+    progress: Progress | None = ...,
+) -> PilotResult: ...
+@overload
+def run_pilot(
+    folder: PathLike = ...,
+    *,
+    models: str | Sequence[str] | None,
+    ray: str | None = ...,
+    progress: Progress | None = ...,
+) -> PilotResult | Unfinished: ...
+def run_pilot(
+    folder: PathLike = ".",
+    *,
+    models: str | Sequence[str] | None = None,
+    ray: str | None = None,
+    progress: Progress | None = None,
+) -> PilotResult | Unfinished:
     """Freeze the study's protocol, and collect one greedy and k sampled answers a pilot item.
 
-    A second call resumes. Once an answer is stored, a changed setting is refused.
+    A second call resumes. Once an answer is stored, a changed setting is refused. With `models`,
+    collect only theirs, beside other processes that do the rest; the last to end finishes the
+    stage. `ray` is the address of a cluster to run on, or `local`.
     """
     place, progress = StudyFolder(folder), progress or Progress()
     place.require_protocol()
     protocol = read_protocol(place.protocol)
-    with place.exclusive():
-        study = _frozen(place, protocol, progress)
+    own = chosen_models(protocol, models)
+    with ExitStack() as held:
+        placement = held.enter_context(placement_for(ray, progress))
+        with place.exclusive(wait=models is not None):
+            study = _frozen(place, protocol, placement)
+            held.enter_context(place.claiming(own))
         current = unchanged_protocol(study)
         workload = pilot_workload(study)
+        owed: dict[str, int] = {}
+        if not (place.is_planned or place.scores("pilot").exists()):
+            with Collector(
+                study, current, workload, progress, models=own, placement=placement
+            ) as collector:
+                owed = collector.fill(workload.extent)
+        held.enter_context(place.exclusive(wait=True))
         if place.is_planned:
             sheets = open_plan(study).pilot
+        elif place.scores("pilot").exists():
+            sheets = trusted_pilot(study)
+        elif owed:
+            return unfinished(place, "pilot", own, owed)
         else:
-            with Collector(study, current, workload, progress) as collector:
-                collector.fill(workload.extent)
+            collector.write_scores()
             sheets = collector.sheets
-            if place.scores("pilot").exists():
-                sheets = trusted_pilot(study)
-            else:
-                collector.write_scores()
+        place.discard_gradebooks("pilot")
     return PilotResult(
         study=study.protocol.name,
         answers=workload.size,
         models=summarise(sheets),
-        warnings=stage_warnings(study.protocol, sheets),
+        warnings=stage_warnings(study.protocol, sheets) + server_warnings(study),
     )
 
 
-def _frozen(folder: StudyFolder, protocol: Protocol, progress: Progress) -> FrozenStudy:
+def _frozen(folder: StudyFolder, protocol: Protocol, placement: Placement) -> FrozenStudy:
     begun = folder.is_planned or folder.has_answers("pilot") or folder.has_answers("confirmation")
     begun = begun or bool(folder.versions())
     if begun and not folder.is_frozen:
         raise StageRefusedError(
             f"{folder.root} holds answers or a plan, but {folder.lock.name} is missing. Restore it."
         )
+    if not folder.is_frozen:
+        return freeze(folder, protocol, placement)
     # Until a model has answered, nothing has been seen, so a setting that fails may be corrected.
-    if begun:
-        return open_study(folder)
-    return freeze(folder, protocol, progress, open_study(folder) if folder.is_frozen else None)
+    return open_study(folder) if begun else freeze(folder, protocol, placement, open_study(folder))

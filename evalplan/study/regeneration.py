@@ -10,6 +10,7 @@ from evalplan.protocol.schema import Protocol
 from evalplan.records import Record
 from evalplan.runner import engine_process
 from evalplan.runner.engines.base import Failure, Request
+from evalplan.runner.placement import check_loadable
 from evalplan.runner.store import Answer
 from evalplan.study.answers import checked_answers
 from evalplan.study.findings import Findings
@@ -54,6 +55,7 @@ def regenerate(
             )
     failed, same_text, scores = 0, 0, []
     for spec in [pinned_spec(study, current, name) for name in names]:
+        check_loadable(spec)
         own = [each for each in drawn if each[0].model == spec.name]
         with engine_process.running_engine(spec) as engine:
             replies = dict(engine.generate([request for _, _, request in own]))

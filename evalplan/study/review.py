@@ -1,7 +1,8 @@
 """Reading a finished stage: every answer checked, matched with its score, and regraded."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from evalplan.preregistration.plan import Cell
 from evalplan.protocol.grader_pins import check_grader, load_grader
 from evalplan.protocol.graders import Grader
 from evalplan.protocol.items import Item
-from evalplan.runner.store import AnswerKey, StoredAnswer
+from evalplan.runner.store import Answer, AnswerKey, StoredAnswer
 from evalplan.study.answers import checked_answers, describe
 from evalplan.study.findings import FAULTS_SHOWN, Findings
-from evalplan.study.folder import StudyFolder
+from evalplan.study.folder import Stage, StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Graders, Score, grade_answer
 from evalplan.study.sheets import Sheets, empty_sheets
@@ -51,27 +52,27 @@ def review_stage(
     names = sorted({name for graders in rerun.values() for name in graders})
     regraded = f"regraded from the raw text with {', '.join(names)}" if names else "not regraded"
     findings.checked(scores_check, f"each belongs to its answer; {regraded}")
-    scores = _stored_scores(study, workload, findings)
+    scores = _StoredScores(folder, stage, findings)
     sheets = empty_sheets(study, workload)
     with findings.catching(answers_check):
         for stored, item in checked_answers(folder, workload, findings):
             answer = stored.answer
             sheet = sheets[answer.model, answer.benchmark]
-            score = scores.pop((answer.model, answer.key), None)
+            score = scores.take(answer)
             if score is None or list(score.scores) != sheet.graders:
                 findings.fault(scores_check, f"{describe(stored)} has no score from each grader.")
                 continue
             if score.answer_sha256 != stored.sha256:
                 findings.fault(answers_check, f"{describe(stored)} changed after it was scored.")
             graders = rerun.get(answer.benchmark, {})
-            for fault in _regrade(stored, item, score, dict(graders), sheet.graders[0]):
+            for fault in _regrade(stored, item, score, graders, sheet.graders[0]):
                 findings.fault(scores_check, f"{folder.name(folder.scores(stage))}: {fault}")
             sheet.add(answer, score)
-    for model, (benchmark, item_id, sample) in scores:
+    for extra in scores.left_over():
         findings.fault(
             scores_check,
-            f"{folder.name(folder.scores(stage))} scores {model} on {benchmark} item {item_id}, "
-            f"sample {sample}, for which there is no answer.",
+            f"{folder.name(folder.scores(stage))} scores {extra.model} on {extra.benchmark} item "
+            f"{extra.item_id}, sample {extra.sample}, twice or without an answer.",
         )
     return sheets
 
@@ -98,21 +99,37 @@ def check_extent(
     return whole
 
 
-def _stored_scores(
-    study: FrozenStudy, workload: Workload, findings: Findings
-) -> dict[tuple[str, AnswerKey], Score]:
-    scores: dict[tuple[str, AnswerKey], Score] = {}
-    path, check = study.folder.scores(workload.stage), f"{workload.stage} scores"
-    with findings.catching(check):
-        for number, score in enumerate(study.folder.read_lines(Score, path), 1):
+class _StoredScores:
+    """Scores lie in their answers' order, so only those out of place are held in memory."""
+
+    def __init__(self, folder: StudyFolder, stage: Stage, findings: Findings) -> None:
+        self._unread = self._read(folder, stage, findings)
+        self._passed: dict[tuple[str, AnswerKey], Score] = {}
+        self._repeats: list[Score] = []
+
+    @staticmethod
+    def _read(folder: StudyFolder, stage: Stage, findings: Findings) -> Iterator[Score]:
+        with findings.catching(f"{stage} scores"):
+            yield from folder.read_lines(Score, folder.scores(stage))
+
+    def take(self, answer: Answer) -> Score | None:
+        wanted = answer.model, answer.key
+        if wanted in self._passed:
+            return self._passed.pop(wanted)
+        for score in self._unread:
             key = score.model, (score.benchmark, score.item_id, score.sample)
-            if scores.setdefault(key, score) is not score:
-                findings.fault(check, f"{study.folder.name(path)}, line {number} is a repeat.")
-    return scores
+            if key == wanted:
+                return score
+            if self._passed.setdefault(key, score) is not score:
+                self._repeats.append(score)
+        return None
+
+    def left_over(self) -> Iterator[Score]:
+        return chain(self._passed.values(), self._repeats, self._unread)
 
 
 def _regrade(
-    stored: StoredAnswer, item: Item, score: Score, graders: dict[str, Grader], primary: str
+    stored: StoredAnswer, item: Item, score: Score, graders: Mapping[str, Grader], primary: str
 ) -> list[str]:
     try:
         grades = grade_answer(stored, item, graders)

@@ -1,7 +1,9 @@
 """One model's graded answers on one benchmark, as arrays of items × samples."""
 
+import zlib
 from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +27,7 @@ class Sheet:
         self.truncated = np.zeros(shape, dtype=bool)
         self.unparsed = np.zeros(shape, dtype=bool)
         self._scores = {grader: np.zeros(shape) for grader in graders}
-        self._text_hashes = np.zeros(shape, dtype=np.int64)
+        self._text_hashes = np.zeros(shape, dtype=np.uint32)
         self.prompt_tokens = self.reply_tokens = 0
         self.seconds = 0.0
 
@@ -34,12 +36,30 @@ class Sheet:
         self.filled[cell] = True
         self.truncated[cell] = answer.finish_reason == "length"
         self.unparsed[cell] = not score.parsed
-        self._text_hashes[cell] = hash(answer.text)
+        self._text_hashes[cell] = zlib.crc32(answer.text.encode(errors="surrogatepass"))
         for grader, values in self._scores.items():
             values[cell] = score.scores[grader]
         self.prompt_tokens += answer.prompt_tokens
         self.reply_tokens += answer.reply_tokens
         self.seconds += answer.seconds
+
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        """With `totals`, all that `add` changes."""
+        flags = [self.filled, self.truncated, self.unparsed]
+        return [*flags, self._text_hashes, *self._scores.values()]
+
+    @property
+    def totals(self) -> Sequence[float]:
+        return self.prompt_tokens, self.reply_tokens, self.seconds
+
+    @totals.setter
+    def totals(self, values: Sequence[float]) -> None:
+        self.prompt_tokens, self.reply_tokens, self.seconds = (
+            int(values[0]),
+            int(values[1]),
+            values[2],
+        )
 
     def missing(self, items: int, most: int | None = None) -> list[tuple[Item, int]]:
         """Each item and sample without an answer, among the first `items`; at `most` so many."""

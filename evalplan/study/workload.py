@@ -71,9 +71,14 @@ class Workload:
                 for item in assignment.items:
                     yield from (self.request(assignment, item, n) for n in self.samples)
 
+    def seed(self, assignment: Assignment, item_id: str, sample: int) -> int:
+        decoding, benchmark = self.protocol.decoding, assignment.benchmark
+        stream = None if decoding.coupled else assignment.model
+        return answer_seed(decoding.seed, self.entropy, stream, benchmark, item_id, sample)
+
     def request(self, assignment: Assignment, item: Item, sample: int) -> Request:
         decoding, asked = self.protocol.decoding, assignment.wording
-        stream, benchmark = None if decoding.coupled else assignment.model, assignment.benchmark
+        benchmark = assignment.benchmark
         pattern = self.protocol.benchmarks[benchmark].constrain
         labels = item.labels if pattern and item.labels else []
         sampled = sample != GREEDY
@@ -83,7 +88,7 @@ class Workload:
             sample=sample,
             system=asked.system,
             user=asked.user_text(item.placeholders()),
-            seed=answer_seed(decoding.seed, self.entropy, stream, benchmark, item.id, sample),
+            seed=self.seed(assignment, item.id, sample),
             temperature=decoding.temperature if sampled else 0.0,
             top_p=decoding.top_p if sampled else 1.0,
             top_k=decoding.top_k if sampled else 0,

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from evalplan.errors import EngineError
 from evalplan.runner.engine_process import running_engine
 from evalplan.runner.engines import ENGINES
 from evalplan.runner.engines.base import ModelSpec, Request
+from tests.support.forks import is_running
 
 TARGET = "tests.support.fake_engine:FakeEngine"
 REQUESTS = [Request("b", str(n), 0, f"What is {n} + 1?", seed=n, max_tokens=9) for n in range(5)]
@@ -25,11 +27,6 @@ def model(tmp_path, monkeypatch):
         return ModelSpec("m", "fake", str(tmp_path))
 
     return make
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, check=False)
-    return state.stdout.strip()[:1] not in (b"", b"Z")
 
 
 def test_an_engine_answers_from_its_own_process_and_then_ends(model, capfd):
@@ -53,25 +50,38 @@ def test_a_crash_keeps_what_came_before_it(model):
     assert len(arrived) == 3
 
 
-def test_a_failed_load_gives_the_cause_and_the_fix(model):
+def test_a_large_batch_for_a_dead_engine_does_not_hang(model):
+    def kill_then_ask(engine):
+        os.kill(int(engine.environment["pid"]), 9)
+        list(engine.generate([replace(REQUESTS[0], user="x" * 1_000_000)]))
+
+    with pytest.raises(EngineError, match="killed it for its memory"), running_engine(model()) as e:
+        kill_then_ask(e)
+
+
+@pytest.mark.parametrize(
+    ("cause", "fix"), [("CUDA out of memory", "batch_size"), ("This is a gated repo", "HF_TOKEN")]
+)
+def test_a_failed_load_gives_the_cause_and_the_fix(model, cause, fix):
     with (
-        pytest.raises(EngineError, match=r"CUDA out of memory.*batch_size"),
-        running_engine(model(load_error="CUDA out of memory")),
+        pytest.raises(EngineError, match=f"{cause}.*{fix}"),
+        running_engine(model(load_error=cause)),
     ):
         pass
 
 
-def test_an_engine_does_not_outlive_its_parent(model):
+def test_an_engine_that_hangs_in_native_code_does_not_outlive_its_parent(model):
     script = (
         "import os, sys\n"
-        "from evalplan.runner.engine_process import ENGINES, ModelSpec, running_engine\n"
+        "from evalplan.runner.engine_process import ENGINES, ModelSpec, Request, running_engine\n"
         f"ENGINES['fake'] = {TARGET!r}\n"
         "with running_engine(ModelSpec('m', 'fake', sys.argv[1])) as engine:\n"
         "    print(engine.environment['pid'], flush=True)\n"
+        "    next(engine.generate([Request('b', '0', 0, '1 + 1', 0, 9)] * 2))\n"
         "    os.kill(os.getpid(), 9)\n"
     )
     root = {"PYTHONPATH": str(Path(__file__).parents[2])}
-    command = [sys.executable, "-c", script, model().source]
+    command = [sys.executable, "-c", script, model(hang_at=1).source]
     parent = subprocess.run(command, capture_output=True, env=os.environ | root, check=False)
     pid = parent.stdout.decode().strip()
     assert pid.isdigit()

@@ -160,7 +160,7 @@ def test_regeneration_reports_agreement(lab, monkeypatch):
     study = lab.finished(**SMALL)
     again = evalplan.audit(study, regenerate=30).regeneration
     assert (again.answers, again.same_text, again.same_score) == (30, 30, 30)
-    monkeypatch.setattr("evalplan.study.models._check_unchanged", lambda *arguments: None)
+    monkeypatch.setattr("evalplan.runner.placement.require_unchanged", lambda *arguments: None)
     for weights in (study / "weights").iterdir():
         edit_json(weights / "config.json", lambda traits: traits.update(accuracy=-1))
     invented = evalplan.audit(study, regenerate=10**6).regeneration

@@ -1,5 +1,6 @@
 """An instant engine whose skill is read from its model folder, for tests that need no model."""
 
+import ctypes
 import json
 import os
 import random
@@ -26,6 +27,8 @@ class FakeEngine:
         for index, request in enumerate(requests):
             if index == self.traits.get("die_at"):
                 os.kill(os.getpid(), signal.SIGKILL)
+            if index == self.traits.get("hang_at"):
+                ctypes.PyDLL(None).sleep(60)  # holds the interpreter's lock
             yield index, self.answer(request)
 
     def answer(self, request):

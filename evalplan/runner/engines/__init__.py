@@ -3,4 +3,5 @@
 ENGINES = {
     "vllm": "evalplan.runner.engines.vllm_engine:VllmEngine",
     "transformers": "evalplan.runner.engines.transformers_engine:TransformersEngine",
+    "openai": "evalplan.runner.engines.openai_engine:OpenAiEngine",
 }

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from evalplan.protocol.server_schema import ServerPin
+
 FinishReason = Literal["stop", "length"]
 
 
@@ -14,7 +16,7 @@ class ModelSpec:
     name: str
     engine: str
     source: str
-    """A hub id or a local folder."""
+    """A hub id, a local folder, or the name that a server knows."""
     revision: str | None = None
     adapter: str | None = None
     adapter_revision: str | None = None
@@ -24,6 +26,11 @@ class ModelSpec:
     template_date: str = "2026-01-01"
     template_args: dict[str, Any] = field(default_factory=dict)
     engine_args: dict[str, Any] = field(default_factory=dict)
+    folders: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The frozen digests of the files in each local folder."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    server: ServerPin | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +58,7 @@ class Reply:
     prompt_tokens: int
     reply_tokens: int
     prompt_sha256: str
+    reasoning: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

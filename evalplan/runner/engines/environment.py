@@ -7,6 +7,10 @@ from importlib import metadata
 from evalplan.version import __version__
 
 
+def describe_client(**details: str) -> dict[str, str]:
+    return {"evalplan": __version__, "python": platform.python_version(), **details}
+
+
 def describe_environment(device: str, **versions: str) -> dict[str, str]:
     import torch
 
@@ -15,8 +19,7 @@ def describe_environment(device: str, **versions: str) -> dict[str, str]:
     else:
         hardware = f"{os.cpu_count()} × {platform.machine()} CPU"
     return {
-        "evalplan": __version__,
-        "python": platform.python_version(),
+        **describe_client(),
         "torch": str(torch.__version__),
         "transformers": metadata.version("transformers"),
         **versions,

@@ -1,0 +1,137 @@
+"""Chat completions through the official client, which does the time-outs and the retries."""
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+from evalplan.errors import InputError
+from evalplan.protocol.server_schema import DEFAULT_KEY_VARIABLE, ServerArguments
+from evalplan.runner.engines.base import ModelSpec, Request
+
+CONSTRAINT_FIELDS = ("structured_outputs", "grammar")
+EXTENSIONS = ("top_k", "min_p", "repetition_penalty", "repeat_penalty", *CONSTRAINT_FIELDS)
+"""Not OpenAI's, but vLLM and llama.cpp would otherwise fill them with defaults of their own."""
+_CONNECT_SECONDS = 10
+_SHOWN_CHARACTERS = 400
+
+
+class ServerError(Exception):
+    """A request that failed after its retries. The message never holds the key."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_about_the_request(self) -> bool:
+        return self.status in (400, 413, 422)
+
+    @property
+    def is_about_the_settings(self) -> bool:
+        return self.status in (401, 403, 404)
+
+
+def api_key(spec: ModelSpec) -> str:
+    """The key, or nothing for a server that may need none."""
+    variable = spec.api_key_env or DEFAULT_KEY_VARIABLE
+    key = os.environ.get(variable, "").strip()
+    if spec.api_key_env and not key:
+        raise InputError(f"models.{spec.name}: the variable {variable} is not set. Export the key.")
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"models.{spec.name}: {variable} holds characters that no key has.")
+    return key
+
+
+def messages_of(request: Request) -> list[dict[str, str]]:
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    return [*system, {"role": "user", "content": request.user}]
+
+
+class ChatClient:
+    def __init__(self, spec: ModelSpec) -> None:
+        import openai
+
+        self.arguments = ServerArguments.model_validate(spec.engine_args)
+        self._spec, self._key = spec, api_key(spec)
+        timeout = self.arguments.timeout
+        self._client = openai.OpenAI(
+            base_url=spec.base_url,
+            api_key=self._key or "none",
+            timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            max_retries=self.arguments.max_retries,
+        )
+
+    def fields(self, request: Request, omitted: Collection[str]) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "n": 1,
+            "seed": request.seed,
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "top_k": request.top_k,
+            "min_p": 0.0,
+            "presence_penalty": 0.0,
+            "frequency_penalty": 0.0,
+            "repetition_penalty": 1.0,
+            "repeat_penalty": 1.0,
+        }
+        length = "max_completion_tokens" if "max_tokens" in omitted else "max_tokens"
+        fields[length] = request.max_tokens
+        if request.stop:
+            fields["stop"] = list(request.stop)
+        if request.allowed:
+            fields["structured_outputs"] = {"choice": list(request.allowed)}
+            fields["grammar"] = "root ::= " + " | ".join(map(_quoted, request.allowed))
+        if self._spec.template_args:
+            fields["chat_template_kwargs"] = self._spec.template_args
+        sent = {name: value for name, value in fields.items() if name not in omitted}
+        return sent | self.arguments.extra_body
+
+    def complete(self, request: Request, omitted: Collection[str]) -> Any:
+        """The reply as JSON, which may have any shape, or None if it is not JSON."""
+        import openai
+
+        try:
+            response = self._client.chat.completions.with_raw_response.create(
+                model=self._spec.source,
+                messages=messages_of(request),
+                extra_body=self.fields(request, omitted),
+            )
+            return response.http_response.json()
+        except openai.APIStatusError as error:
+            reason = self._explain(error.status_code, error.response.text)
+            raise ServerError(reason, error.status_code) from None
+        except openai.APITimeoutError:
+            reason = f"no reply in {self.arguments.timeout:g} s (engine_args.timeout)"
+        except openai.APIError as error:
+            reason = f"the connection failed ({self._safe(str(error.__cause__ or error))})"
+        except ValueError:
+            return None
+        raise ServerError(reason)
+
+    def model_card(self) -> dict[str, Any]:
+        """What the server lists about the model. Many list nothing."""
+        import openai
+
+        try:
+            listing = self._client.with_options(timeout=_CONNECT_SECONDS).models.with_raw_response
+            cards = listing.list().http_response.json()["data"]
+            return next((dict(card) for card in cards if card["id"] == self._spec.source), {})
+        except (openai.APIError, ValueError, LookupError, TypeError):
+            return {}
+
+    def _explain(self, status: int, body: str) -> str:
+        if status in (401, 403):
+            # The body is left out: servers quote parts of the key in it.
+            variable = self._spec.api_key_env or DEFAULT_KEY_VARIABLE
+            return f"HTTP {status}. Put a key that the server accepts in the variable {variable}"
+        hint = ". Check `id`, and that `base_url` ends in /v1" if status == 404 else ""
+        return f"HTTP {status}: {self._safe(body)}{hint}"
+
+    def _safe(self, text: str) -> str:
+        hidden = text.replace(self._key, "[key]") if self._key else text
+        return " ".join(hidden.split())[:_SHOWN_CHARACTERS]
+
+
+def _quoted(reply: str) -> str:
+    """A literal in llama.cpp's grammar."""
+    return '"' + reply.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,83 @@
+"""A model behind an OpenAI-compatible server: vLLM's, llama.cpp's or a hosted one."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from importlib import metadata
+from itertools import islice
+
+from evalplan.errors import EngineError
+from evalplan.protocol.server_schema import ServerPin, portable
+from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
+from evalplan.runner.engines.chat_client import ChatClient, ServerError
+from evalplan.runner.engines.chat_reply import read_reply, reported_model
+from evalplan.runner.engines.environment import describe_client
+
+# The client retries on errors, but takes any reply with status 200 for an answer.
+_TRIES_FOR_AN_ANSWER = 3
+_FAILURES_OF_A_DEAD_SERVER = 16
+
+
+class OpenAiEngine:
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec, self._pin = spec, spec.server or ServerPin()
+        self._client = ChatClient(spec)
+        root = self._client.model_card().get("root")
+        if self._pin.root and root:
+            _require_same(self._pin.root, portable(str(root)))
+        self.environment = describe_client(
+            openai=metadata.version("openai"),
+            base_url=str(spec.base_url),
+            served_model=self._pin.model or "not reported",
+        )
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+        concurrency = self._client.arguments.concurrency
+        waiting = enumerate(requests)
+        in_flight: dict[Future[Reply | Failure], int] = {}
+        errors_in_a_row, fatal = 0, None
+        with ThreadPoolExecutor(concurrency) as pool:
+            while True:
+                # After a fatal error, what is in flight is still paid for, and so still kept.
+                for index, request in islice(waiting, 0 if fatal else concurrency - len(in_flight)):
+                    in_flight[pool.submit(self._ask, request)] = index
+                if not in_flight:
+                    break
+                for future in wait(in_flight, return_when=FIRST_COMPLETED).done:
+                    index = in_flight.pop(future)
+                    try:
+                        yield index, future.result()
+                        errors_in_a_row = 0
+                    except EngineError as error:
+                        fatal = error
+                    except ServerError as error:
+                        yield index, Failure(str(error))
+                        errors_in_a_row += not error.is_about_the_request
+                        dead = errors_in_a_row >= max(_FAILURES_OF_A_DEAD_SERVER, 2 * concurrency)
+                        if dead or error.is_about_the_settings:
+                            fatal = EngineError(f"{self._spec.base_url} keeps failing: {error}")
+        if fatal:
+            raise fatal
+
+    def _ask(self, request: Request) -> Reply | Failure:
+        for _ in range(min(_TRIES_FOR_AN_ANSWER, self._client.arguments.max_retries + 1)):
+            completion = self._client.complete(request, self._pin.omitted)
+            reply = read_reply(completion, request)
+            if isinstance(reply, Reply):
+                _require_same(self._pin.model, reported_model(completion))
+                return self._uncut(request, reply)
+        return reply
+
+    def _uncut(self, request: Request, reply: Reply) -> Reply | Failure:
+        context = self._spec.context
+        over = context and reply.prompt_tokens + request.max_tokens > context
+        if over and reply.finish_reason == "length":
+            return Failure(f"the server's context of {context:,} tokens cut the reply short")
+        return reply
+
+
+def _require_same(frozen: str | None, now: str | None) -> None:
+    if now != frozen:
+        raise EngineError(
+            f"the server's model has changed from `{frozen}` to `{now}`. "
+            "Serve the first again, or start a new study"
+        )

@@ -1,0 +1,118 @@
+"""Where engines run. This one uses the machine at hand, and `ray_placement` a cluster."""
+
+import datetime
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from evalplan.protocol.weights import require_unchanged
+from evalplan.runner import engine_process, preflight
+from evalplan.runner.engines.base import Engine, Failure, ModelSpec, Reply, Request
+from evalplan.runner.progress import Progress
+
+
+@dataclass
+class Job:
+    """What one model still has to answer."""
+
+    spec: ModelSpec
+    size: int
+    list_requests: Callable[[], list[Request]]
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        return self.list_requests()
+
+
+class Loaded(NamedTuple):
+    model: str
+    engine_id: str
+    started_at: str
+    seconds: float
+    environment: dict[str, str]
+
+
+class Answered(NamedTuple):
+    engine_id: str
+    request: int
+    """Its index in the job."""
+    outcome: Reply | Failure
+    seconds: float
+
+
+Event = Loaded | Answered
+
+
+class LoadedEngine(NamedTuple):
+    engine: Engine
+    event: Loaded
+
+    def answer(self, requests: Sequence[Request], indices: Sequence[int]) -> Iterator[Answered]:
+        previous = time.monotonic()
+        for at, outcome in self.engine.generate(requests):
+            now = time.monotonic()
+            yield Answered(self.event.engine_id, indices[at], outcome, now - previous)
+            previous = now
+
+
+@contextmanager
+def loaded_engine(spec: ModelSpec) -> Iterator[LoadedEngine]:
+    started_at = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    start = time.monotonic()
+    with engine_process.running_engine(spec) as engine:
+        seconds = time.monotonic() - start
+        event = Loaded(spec.name, uuid.uuid4().hex, started_at, seconds, engine.environment)
+        yield LoadedEngine(engine, event)
+
+
+def check_loadable(spec: ModelSpec) -> None:
+    """Refuse unless this machine has the engine and the frozen weights."""
+    preflight.require_engine(spec.engine)
+    for folder, digests in spec.folders.items():
+        require_unchanged(folder, digests, f"models.{spec.name}")
+
+
+class Placement:
+    """One model at a time, unless `keep_loaded` says that all fit in memory together."""
+
+    def __init__(self, progress: Progress, keep_loaded: bool = False) -> None:
+        self.progress, self._keep_loaded = progress, keep_loaded
+        self._checked: set[str] = set()
+        self._loaded: dict[str, LoadedEngine] = {}
+        self._engines = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._loaded.clear()
+        self._engines.__exit__(*error)
+
+    def preflight(self, spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
+        return preflight.preflight(spec, requests)
+
+    def run(self, jobs: Sequence[Job]) -> Generator[Event, None, None]:
+        """Each engine as it loads, and each outcome as it arrives."""
+        # All are checked before any loads.
+        for job in jobs:
+            if job.spec.name not in self._checked:
+                check_loadable(job.spec)
+                self._checked.add(job.spec.name)
+        for job in sorted(jobs, key=lambda job: job.spec.name not in self._loaded):
+            name = job.spec.name
+            if name not in self._loaded:
+                yield self._load(job.spec)
+            self.progress.generating(name)
+            yield from self._loaded[name].answer(job.requests, range(job.size))
+
+    def _load(self, spec: ModelSpec) -> Loaded:
+        if not self._keep_loaded:
+            self._engines.close()
+            self._loaded.clear()
+        self.progress.loading(spec.name)
+        self._loaded[spec.name] = self._engines.enter_context(loaded_engine(spec))
+        return self._loaded[spec.name].event

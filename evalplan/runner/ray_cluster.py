@@ -1,0 +1,80 @@
+"""Joining or starting a Ray cluster, and what to ask of it for one engine."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest.mock import patch
+
+from evalplan import extras
+from evalplan.errors import EngineError, InputError
+from evalplan.runner.engines.base import ModelSpec
+
+PRIVATE_CLUSTER = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name this holds on Linux too: listen on loopback, and look up no other address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+@contextmanager
+def without_dashboard() -> Iterator[None]:
+    """Even with the dashboard and statistics off, its process queries cloud metadata servers."""
+    with patch("ray._private.node.Node.start_api_server"):
+        yield
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """A caller's own connection to Ray is used as it is, and left open."""
+    extras.require("ray", extra="ray", needed_for="`--ray`")
+    # Ray reads these when it is imported.
+    for name, value in PRIVATE_CLUSTER.items() if address == "local" else ():
+        os.environ.setdefault(name, value)
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    own = {"include_dashboard": False} if address == "local" else {}
+    try:
+        with without_dashboard():
+            ray.init(address, log_to_driver=False, logging_level="error", **own)
+    except Exception as error:  # Ray raises the bare class too
+        raise EngineError(
+            f"Could not join Ray at `{address}`: {error} Give the HOST:PORT that `ray start "
+            "--head` printed, `auto` on one of its nodes, or `local` for this machine alone."
+        ) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@dataclass(frozen=True)
+class Room:
+    """What one engine of a model takes, and how many such fit the cluster."""
+
+    cpus: int
+    gpus: int
+    engines: int
+
+
+def room_for(spec: ModelSpec, nodes: list[dict[str, float]]) -> Room:
+    arguments = spec.engine_args
+    gpus = [int(node.get("GPU", 0)) for node in nodes]
+    if any(gpus) and arguments.get("device") != "cpu":
+        needed = arguments.get("tensor_parallel_size", 1) * arguments.get(
+            "pipeline_parallel_size", 1
+        )
+        if needed > max(gpus):
+            raise InputError(
+                f"models.{spec.name} needs {needed} GPUs on one node, and the cluster's largest "
+                f"has {max(gpus)}. Lower tensor_parallel_size."
+            )
+        return Room(cpus=0, gpus=needed, engines=sum(count // needed for count in gpus))
+    cpus = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    if not cpus:
+        raise InputError("The Ray cluster has no node with a CPU or a GPU. Start its workers.")
+    # On CPUs an engine takes a whole node, or as much as the smallest has.
+    return Room(cpus=min(cpus), gpus=0, engines=sum(count // min(cpus) for count in cpus))

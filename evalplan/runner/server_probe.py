@@ -1,0 +1,119 @@
+"""What a few requests can tell of a server before a study is frozen. Their replies are not kept."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from evalplan.errors import EngineError, InputError
+from evalplan.protocol.server_schema import ServerPin, portable
+from evalplan.runner.engines.base import Failure, ModelSpec, Reply, Request
+from evalplan.runner.engines.chat_client import (
+    CONSTRAINT_FIELDS,
+    EXTENSIONS,
+    ChatClient,
+    ServerError,
+)
+from evalplan.runner.engines.chat_reply import read_reply, reported_model
+
+# Sent at their neutral values, or replaced, or warned of: a study can do without them.
+_DISPENSABLE = ("n", "seed", "presence_penalty", "frequency_penalty", "max_tokens", *EXTENSIONS)
+_SIZE_WORDS = re.compile(r"context|too (long|large|many)|exceed", re.IGNORECASE)
+_SEED = 2**51 + 1707
+_TRIAL_TOKENS = 24
+_TRIES = 3
+_NEVER_BY_CHANCE = ("qz7", "zq4")
+
+
+def probe_server(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
+    """Pin the server's model and the fields it takes, and check each benchmark's longest prompt."""
+    by_length = sorted(requests, key=lambda request: len((request.system + request.user).encode()))
+    longest = {request.benchmark: request for request in by_length}
+    probe = _Probe(spec)
+    try:
+        sizes = {r: probe.ask(_trial(r), may_omit=True).prompt_tokens for r in longest.values()}
+        card = probe.client.model_card()
+        told = [spec.context, card.get("max_model_len")]
+        context = min((size for size in told if isinstance(size, int)), default=None)
+        for request, prompt in sizes.items():
+            _check_fit(spec, request, prompt, context)
+        pin = ServerPin(
+            obeys_constraints=all(probe.obeys(r) for r in longest.values() if r.allowed),
+            repeats_seeds=probe.repeats_seeds(_trial(by_length[0])),
+            model=probe.model,
+            root=portable(str(card["root"])) if card.get("root") else None,
+            omitted=sorted(probe.omitted),
+        )
+    except ServerError as error:
+        where = f"models.{spec.name}: {spec.base_url}"
+        if error.is_about_the_request or error.is_about_the_settings:
+            raise InputError(f"{where} refused a trial request: {error}.") from None
+        raise EngineError(f"{where} gave no answer: {error}. Is the server running?") from None
+    return replace(spec, context=context, server=pin)
+
+
+def _trial(request: Request) -> Request:
+    short = min(request.max_tokens, _TRIAL_TOKENS)
+    return replace(request, seed=_SEED, temperature=1.0, max_tokens=short, allowed=())
+
+
+def _check_fit(spec: ModelSpec, request: Request, prompt: int, context: int | None) -> None:
+    if context and prompt + request.max_tokens > context:
+        raise InputError(
+            f"models.{spec.name}: item {request.item_id} of {request.benchmark} has a prompt of "
+            f"{prompt:,} tokens, which with max_tokens {request.max_tokens:,} is over the context "
+            f"of {context:,}. Lower max_tokens, shorten the prompt, or serve a longer context."
+        )
+
+
+class _Probe:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.client = ChatClient(spec)
+        self.omitted = set(self.client.arguments.omit)
+        self.model: str | None = None
+
+    def ask(self, request: Request, may_omit: bool = False) -> Reply:
+        """With `may_omit`, stop sending the dispensable fields that the server refuses."""
+        for _ in range(_TRIES):
+            completion = self._complete(request, may_omit)
+            reply = read_reply(completion, request)
+            if not isinstance(reply, Failure):
+                self.model = reported_model(completion)
+                return reply
+            reason = reply.reason
+        raise ServerError(reason)
+
+    def _complete(self, request: Request, may_omit: bool) -> object:
+        while True:
+            try:
+                return self.client.complete(request, self.omitted)
+            except ServerError as error:
+                if not (may_omit and error.is_about_the_request):
+                    raise
+                self.omitted |= self._refused_fields(request, error)
+
+    def _refused_fields(self, request: Request, error: ServerError) -> set[str]:
+        if _SIZE_WORDS.search(str(error)):
+            raise ServerError(
+                f"{error}. It was item {request.item_id} of {request.benchmark}: shorten the "
+                "prompt, or serve a longer context",
+                error.status,
+            )
+        sent = self.client.fields(request, self.omitted).keys() - self.omitted
+        named = sent & set(re.findall(r"\w+", str(error)))
+        if refused := named & {*_DISPENSABLE} or sent & {*EXTENSIONS}:
+            return refused
+        fix = f". To do without, set engine_args: {{omit: [{', '.join(sorted(named))}]}}"
+        raise ServerError(f"{error}{fix if named else ''}", error.status)
+
+    def obeys(self, request: Request) -> bool:
+        trial = replace(_trial(request), max_tokens=request.max_tokens, allowed=_NEVER_BY_CHANCE)
+        if self.ask(trial, may_omit=True).text.strip() in _NEVER_BY_CHANCE:
+            return True
+        self.omitted |= {*CONSTRAINT_FIELDS}
+        return False
+
+    def repeats_seeds(self, request: Request) -> bool:
+        if "seed" in self.omitted:
+            return False
+        first, second = self.ask(request), self.ask(request)
+        return (first.text, first.reasoning) == (second.text, second.reasoning)

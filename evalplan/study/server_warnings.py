@@ -1,0 +1,38 @@
+"""What a reader of the results should know about models that a server ran."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from evalplan.protocol.server_schema import ServerPin
+from evalplan.runner.store import Run
+from evalplan.study.folder import Stage
+from evalplan.study.frozen import FrozenStudy
+
+
+def server_warnings(study: FrozenStudy) -> list[str]:
+    pins = {name: pin.server for name, pin in study.lock.models.items() if pin.server}
+    return [warning for name, pin in pins.items() for warning in _warnings(study, name, pin)]
+
+
+def _warnings(study: FrozenStudy, name: str, pin: ServerPin) -> Iterator[str]:
+    decoding, folder = study.protocol.decoding, study.folder
+    if decoding.samples and not pin.repeats_seeds:
+        yield (
+            f"{name}'s server ignores seeds, or does not repeat a reply exactly. Its samples "
+            "count as usual, but cannot be drawn again or coupled with another model's."
+        )
+    if not pin.obeys_constraints:
+        yield (
+            f"{name}'s server ignores constraints, so its replies are graded as free text. A gap "
+            "to a constrained model may come from that."
+        )
+    set_by_study = {"temperature", "top_p", *["top_k"] * bool(decoding.top_k)}
+    if unset := sorted(set_by_study & {*pin.omitted}):
+        yield f"{name}'s server is not sent {' or '.join(unset)}, and uses its own."
+    runs = [folder.read(Run, p) for stage in get_args(Stage) for p in folder.runs(stage, name)]
+    addresses = dict.fromkeys(run.environment.get("base_url", "") for run in runs)
+    if len(addresses) > 1:
+        yield (
+            f"{name} was served from {' and '.join(addresses)}. They gave the same model name, "
+            "which does not prove the same weights."
+        )

@@ -1,0 +1,21 @@
+"""What a stage returns when it has done its own models' part, and others still owe theirs."""
+
+import shlex
+
+from evalplan.records import Record
+from evalplan.study.folder import Stage, StudyFolder
+
+
+class Unfinished(Record):
+    stage: Stage
+    collected: list[str]
+    owed: dict[str, int]
+    """Answers by model, for the pilot or for the confirmation's next look."""
+    next_command: str
+
+
+def unfinished(
+    folder: StudyFolder, stage: Stage, collected: list[str], owed: dict[str, int]
+) -> Unfinished:
+    command = ["evalplan", f"run-{stage}", str(folder.root), "--models", ",".join(owed)]
+    return Unfinished(stage=stage, collected=collected, owed=owed, next_command=shlex.join(command))

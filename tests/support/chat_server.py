@@ -1,0 +1,94 @@
+"""An OpenAI-compatible server on loopback that adds two numbers, and misbehaves on request."""
+
+import json
+import random
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class ChatServer(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.bodies, self.keys = [], []
+        self.faults = []
+        """One for each of the next requests: a status, (status, headers), "hang", "cut", bytes
+        to send, or fields that replace those of the reply's choice."""
+        self.fault_for = lambda body: None
+        self.reported, self.card = "served-v1", {}
+        self.unknown_fields, self.seeded, self.constrains = [], True, True
+        self.busy = self.busiest = 0
+        self.lock, self.closing = threading.Lock(), threading.Event()
+
+    def handle_error(self, request, address):
+        """A client that gave up is part of the tests."""
+
+    def reply_to(self, body, changes):
+        chance = random.Random(body.get("seed") if self.seeded else None)
+        a, b = map(int, re.findall(r"(\d+) \+ (\d+)", body["messages"][-1]["content"])[-1])
+        wrong = chance.random() < (0.1 if body["model"] == "good" else 0.7)
+        filler = "".join(chance.choices("aeiou", k=12))
+        text = f"H{filler}m. It is {a + b + wrong}."
+        if self.constrains and "structured_outputs" in body:
+            text = chance.choice(body["structured_outputs"]["choice"])
+        choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": len(body["messages"][-1]["content"]), "completion_tokens": 5}
+        return {"model": self.reported, "choices": [choice | changes], "usage": usage}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send(200, {"data": [{"id": name} | self.server.card for name in ("good", "poor")]})
+
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with server.lock:
+            server.bodies.append(body)
+            server.keys.append(self.headers["Authorization"])
+            server.busy += 1
+            server.busiest = max(server.busiest, server.busy)
+            fault = server.faults.pop(0) if server.faults else None
+        fault = fault or server.fault_for(body) or None
+        with server.lock:
+            server.busy -= 1
+        if unknown := [name for name in server.unknown_fields if name in body]:
+            self.send(400, {"error": {"message": f"Unsupported parameter: '{unknown[0]}'."}})
+        elif fault == "hang":
+            server.closing.wait()
+        elif fault == "cut":
+            self.send(200, server.reply_to(body, {}), cut=True)
+        elif isinstance(fault, bytes):
+            self.send(200, fault)
+        elif isinstance(fault, int | tuple):
+            status, headers = fault if isinstance(fault, tuple) else (fault, {"retry-after-ms": 1})
+            self.send(status, {"error": f"No, {self.headers['Authorization']}"}, headers)
+        else:
+            self.send(200, server.reply_to(body, fault or {}))
+
+    def send(self, status, body, headers=None, cut=False):
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        usual = {"Content-Type": "application/json", "Content-Length": len(content)}
+        for name, value in (usual | (headers or {})).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content[:20] if cut else content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def chat_server():
+    with ChatServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.closing.set()
+            server.shutdown()
