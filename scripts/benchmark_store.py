@@ -3,8 +3,8 @@
     python scripts/benchmark_store.py 100000 1000000
 
 Each size is a confirmation of two models with five samples an item. It is killed when nearly
-whole, resumed and audited, each step as a process of its own. Replies are one sentence long,
-unless --replies names GSM8K's example_model_solutions.jsonl to take them from. Exits with 1 if a
+whole, resumed and audited, each step as a process of its own. No two replies are equal, and each is
+one sentence unless --replies names GSM8K's example_model_solutions.jsonl to take them from. Exits with 1 if a
 target is missed.
 """
 
@@ -40,7 +40,7 @@ class InstantEngine:
         for index, request in enumerate(requests):
             number = int(request.item_id)
             draw = hash((number, request.sample, self._luck))
-            text = f"{self._texts[draw % len(self._texts)]} {number + 7 + (draw % 7 < 3)}."
+            text = f"{self._texts[(5 * number + request.sample) % len(self._texts)]} {number + 7 + (draw % 7 < 3)}."
             yield index, Reply(text, "stop", 40, len(text) // 4, "0" * 64)
 
 
@@ -126,7 +126,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.step:
         return run_step(*options.step)
-    replies = ["It is"]
+    replies = ["It is", "That makes", "We get", "The sum is", "The answer is"]
     if options.replies:
         rows = map(json.loads, options.replies.read_bytes().splitlines())
         worked = (row["175b_verification"]["solution"].rpartition("\nA:")[0] for row in rows)

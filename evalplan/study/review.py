@@ -8,7 +8,7 @@ import numpy as np
 
 from evalplan.errors import GraderError, MissingExtraError
 from evalplan.preregistration.plan import Cell
-from evalplan.protocol.grader_pins import check_grader, load_grader
+from evalplan.protocol.grader_pins import check_grader
 from evalplan.protocol.graders import Grader
 from evalplan.protocol.items import Item
 from evalplan.runner.store import Answer, AnswerKey, StoredAnswer
@@ -16,7 +16,7 @@ from evalplan.study.answers import checked_answers, describe
 from evalplan.study.findings import FAULTS_SHOWN, Findings
 from evalplan.study.folder import Stage, StudyFolder
 from evalplan.study.frozen import FrozenStudy
-from evalplan.study.scoring import Graders, Score, grade_answer
+from evalplan.study.scoring import Graders, Score, grade_answer, ready_grader
 from evalplan.study.sheets import Sheets, empty_sheets
 from evalplan.study.workload import Workload, pilot_workload
 
@@ -35,7 +35,7 @@ def graders_to_rerun(study: FrozenStudy, findings: Findings, allow_code: bool) -
                     findings.skip(skipped, f"{reason}; {taken}")
                     continue
                 try:
-                    rerun[name][pin.name] = load_grader(pin, study.folder.root)
+                    rerun[name][pin.name] = ready_grader(pin, study.folder.root)
                 except MissingExtraError as error:
                     findings.skip(skipped, f"{taken}. {error}")
     return rerun
