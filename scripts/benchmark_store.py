@@ -3,9 +3,9 @@
     python scripts/benchmark_store.py 100000 1000000
 
 Each size is a confirmation of two models with five samples an item. It is killed when nearly
-whole, resumed and audited, each step as a process of its own. No two replies are equal, and each is
-one sentence unless --replies names GSM8K's example_model_solutions.jsonl to take them from. Exits with 1 if a
-target is missed.
+whole, resumed and audited, each step as a process of its own. No two replies are equal. Each is one
+sentence, unless --replies names GSM8K's example_model_solutions.jsonl to take them from. Exits
+with 1 if a target is missed.
 """
 
 import argparse
@@ -40,7 +40,8 @@ class InstantEngine:
         for index, request in enumerate(requests):
             number = int(request.item_id)
             draw = hash((number, request.sample, self._luck))
-            text = f"{self._texts[(5 * number + request.sample) % len(self._texts)]} {number + 7 + (draw % 7 < 3)}."
+            opening = self._texts[(5 * number + request.sample) % len(self._texts)]
+            text = f"{opening} {number + 7 + (draw % 7 < 3)}."
             yield index, Reply(text, "stop", 40, len(text) // 4, "0" * 64)
 
 

@@ -49,6 +49,8 @@ def methods_paragraph(dossier: Dossier) -> str:
 
 def model_source(lock: Lock, name: str) -> str:
     model, pin = lock.protocol.models[name], lock.models[name]
+    if pin.server:
+        return f"{model.id}, served as {pin.server.model or 'no name'}, its weights not pinned"
     weights = f"at {pin.weights.revision[:12]}" if pin.weights.revision else "pinned by digest"
     adapter = f" with the adapter {model.adapter}" if model.adapter else ""
     return f"{model.id} {weights}{adapter}"

@@ -85,7 +85,12 @@ def _questions(plan: Plan) -> Iterator[str]:
 
 def _models(study: FrozenStudy) -> Table:
     rows = [
-        [name, methods.model_source(study.lock, name), model.engine, study.lock.models[name].dtype]
+        [
+            name,
+            methods.model_source(study.lock, name),
+            model.engine,
+            study.lock.models[name].dtype or "the server's",
+        ]
         for name, model in study.protocol.models.items()
     ]
     return Table(["Name", "Weights", "Engine", "Precision"], rows, labels=4)
