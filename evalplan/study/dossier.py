@@ -18,6 +18,7 @@ from evalplan.study.outcome import outcome_sentences, replay_confirmation
 from evalplan.study.planning import build_plan
 from evalplan.study.proof_of_order import stamped_at
 from evalplan.study.review import graders_to_rerun, review_pilot
+from evalplan.study.server_warnings import server_warnings
 from evalplan.study.sheets import Sheets
 from evalplan.study.standing import State, status
 from evalplan.study.summaries import stage_warnings, summarise
@@ -76,7 +77,9 @@ class Dossier:
     def warnings(self) -> list[str]:
         """About the replies of the last finished stage."""
         sheets = self.fresh or self.pilot
-        return stage_warnings(self.protocol, sheets) if self.protocol and sheets else []
+        if not (self.protocol and self.study and sheets):
+            return []
+        return stage_warnings(self.protocol, sheets) + server_warnings(self.study)
 
 
 def read_dossier(

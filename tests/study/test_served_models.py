@@ -109,6 +109,10 @@ def test_a_server_that_ignores_seeds_and_constraints_gets_warnings(server, study
     assert ("ignores seeds" in warnings, "ignores constraints" in warnings) == (not obedient,) * 2
     texts = {answer["text"] for answer in read_lines(study / "pilot/good.jsonl")}
     assert (texts == {"A", "B"}) == obedient
+    evalplan.commit_plan(study)
+    evalplan.write_report(study)
+    page = (study / "report.html").read_text()
+    assert ("ignores constraints" in page, "its weights not pinned" in page) == (not obedient, True)
 
 
 @pytest.mark.parametrize(
