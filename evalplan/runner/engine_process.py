@@ -7,9 +7,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from evalplan.errors import EngineError
 from evalplan.runner.engines import ENGINES
@@ -35,79 +37,97 @@ _FIXES = {
 }
 
 
+# Set before torch loads. Spinning threads decode ten times more slowly on shared cores.
+_ENVIRONMENT = {"transformers": {"OMP_WAIT_POLICY": "PASSIVE"}}
+_spares: ContextVar[dict[str, "_Worker"] | None] = ContextVar("spares", default=None)
+
+T = TypeVar("T")
+
+
 @contextlib.contextmanager
 def running_engine(spec: ModelSpec) -> Iterator[Engine]:
-    """Load the model in a new process, which ends with the block or with this process."""
-    with _lifeline() as lifeline, _running_engine(spec, lifeline) as engine:
-        yield engine
+    """Load the model in a process of its own, which ends with the block or with this process."""
+    worker = (_spares.get() or {}).pop(spec.engine, None) or _Worker(spec.engine)
+    try:
+        yield _RemoteEngine(worker, spec)
+        worker.shut_down()
+    finally:
+        worker.kill()
+    worker.log.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
-def _lifeline() -> Iterator[list[int]]:
-    """The far end of a pipe that only this process holds open. Windows cannot pass one on."""
-    far, near = os.pipe()
-    with os.fdopen(far), os.fdopen(near, "w"):
-        yield [] if sys.platform == "win32" else [far]
+def sharing_imports() -> Iterator[None]:
+    """Within this, `call` runs in the process that then loads a model, so torch loads only once."""
+    spares: dict[str, _Worker] = {}
+    token = _spares.set(spares)
+    try:
+        yield
+    finally:
+        _spares.reset(token)
+        for worker in spares.values():
+            worker.kill()
+            worker.log.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def _running_engine(spec: ModelSpec, lifeline: list[int]) -> Iterator[Engine]:
-    # The log holds this machine's paths, so it stays out of the study.
-    with tempfile.NamedTemporaryFile(prefix="evalplan-engine-", suffix=".log", delete=False) as log:
-        # Not multiprocessing, which would run the user's script again in the child.
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "evalplan.runner.worker", *map(str, lifeline)],
-            pass_fds=lifeline,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            start_new_session=True,
-        )
-    with process:
-        try:
-            engine = _RemoteEngine(process, spec, Path(log.name))
-            yield engine
-            engine.shut_down()
-        finally:
-            _kill_group(process)
-    Path(log.name).unlink(missing_ok=True)
-
-
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        if sys.platform != "win32":
-            os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
-    with contextlib.suppress(OSError):
-        assert process.stdin
-        process.stdin.close()
+def call(function: Callable[..., T], spec: ModelSpec, *arguments: object) -> T:
+    if (spares := _spares.get()) is None:
+        return function(spec, *arguments)
+    # Out of the spares while it works, so that the log of one that fails is kept.
+    worker = spares.pop(spec.engine, None) or _Worker(spec.engine)
+    try:
+        worker.send(partial(function, spec, *arguments))
+        kind, content = worker.receive(spec)
+    except BaseException:
+        worker.kill()
+        raise
+    spares[spec.engine] = worker
+    if kind == "refused":
+        raise content
+    return cast(T, content)
 
 
 class _RemoteEngine:
-    def __init__(self, process: subprocess.Popen[bytes], spec: ModelSpec, log: Path) -> None:
-        self._process, self._spec, self._log = process, spec, log
-        self._send((ENGINES[spec.engine], spec))
-        self.environment: dict[str, str] = self._receive()[1]
+    def __init__(self, worker: "_Worker", spec: ModelSpec) -> None:
+        self._worker, self._spec = worker, spec
+        worker.send((ENGINES[spec.engine], spec))
+        self.environment: dict[str, str] = worker.receive(spec)[1]
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
-        self._send(requests)
-        while (message := self._receive())[0] == "outcome":
+        self._worker.send(requests)
+        while (message := self._worker.receive(self._spec))[0] == "outcome":
             yield message[1]
 
-    def shut_down(self) -> None:
-        self._send(None)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_SHUTDOWN_SECONDS)
 
-    def _send(self, message: Any) -> None:
+class _Worker:
+    def __init__(self, engine: str) -> None:
+        # A pipe that only this process holds open. Windows cannot pass one on.
+        far, self._lifeline = os.pipe()
+        passed = [] if sys.platform == "win32" else [far]
+        path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        # The log holds this machine's paths, so it stays out of the study.
+        named = tempfile.NamedTemporaryFile
+        with os.fdopen(far), named(prefix="evalplan-engine-", suffix=".log", delete=False) as log:
+            # Not multiprocessing, which would run the user's script again in the child.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "evalplan.runner.worker", *map(str, passed)],
+                pass_fds=passed,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=_ENVIRONMENT.get(engine, {}) | os.environ | path,
+                start_new_session=True,
+            )
+        self.log = Path(log.name)
+
+    def send(self, message: Any) -> None:
         assert self._process.stdin
         # If the engine has died, the next receive says why.
         with contextlib.suppress(BrokenPipeError):
             pickle.dump(message, self._process.stdin)
             self._process.stdin.flush()
 
-    def _receive(self) -> tuple[str, Any]:
+    def receive(self, spec: ModelSpec) -> tuple[str, Any]:
         assert self._process.stdout
         try:
             kind, content = pickle.load(self._process.stdout)
@@ -115,12 +135,24 @@ class _RemoteEngine:
             kind, content = "error", f"its process ended with code {self._process.wait()}"
         if kind != "error":
             return kind, content
-        logged = self._log.read_text(encoding="utf-8", errors="replace")[-_LOG_TAIL:]
-        fix = "" if self._spec.engine == "openai" else _fix_for(content, logged)
+        logged = self.log.read_text(encoding="utf-8", errors="replace")[-_LOG_TAIL:]
+        fix = "" if spec.engine == "openai" else _fix_for(content, logged)
         raise EngineError(
-            f"The {self._spec.engine} engine failed on {self._spec.name}: {content.rstrip('.')}."
-            f"{fix} Its log is {self._log}."
+            f"The {spec.engine} engine failed on {spec.name}: {content.rstrip('.')}."
+            f"{fix} Its log is {self.log}."
         )
+
+    def shut_down(self) -> None:
+        self.send(None)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SHUTDOWN_SECONDS)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError), self._process as process:
+            os.close(self._lifeline)
+            if sys.platform != "win32":
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
 
 
 def _fix_for(cause: str, log: str) -> str:

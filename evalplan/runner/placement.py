@@ -84,13 +84,17 @@ class Placement:
         self._checked: set[str] = set()
         self._loaded: dict[str, LoadedEngine] = {}
         self._engines = ExitStack()
+        self.held = ExitStack()
+        """What lasts until the placement ends."""
 
     def __enter__(self) -> Self:
+        self.held.enter_context(engine_process.sharing_imports())
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._loaded.clear()
-        self._engines.__exit__(*error)
+        with self.held:
+            self._engines.__exit__(*error)
 
     def preflight(self, spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
         return preflight.preflight(spec, requests)

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalplan import extras
 from evalplan.errors import InputError
+from evalplan.runner import engine_process
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.engines.prompt_encoder import PromptEncoder
 from evalplan.runner.server_probe import probe_server
@@ -25,6 +26,10 @@ def preflight(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
     require_engine(spec.engine)
     if spec.engine == "openai":
         return probe_server(spec, requests)
+    return engine_process.call(_settle, spec, list(requests))
+
+
+def _settle(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
     try:
         config = _config(spec)
         encoder = PromptEncoder(spec)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -45,15 +45,10 @@ class RayPlacement(Placement):
     def __init__(self, address: str, progress: Progress) -> None:
         super().__init__(progress)
         self._address = address
-        self._connection = ExitStack()
-
-    def __exit__(self, *error: Any) -> None:
-        with self._connection:
-            super().__exit__(*error)
 
     @cached_property
     def _ray(self) -> Any:
-        self._connection.enter_context(ray_cluster.connected(self._address))
+        self.held.enter_context(ray_cluster.connected(self._address))
         import ray
 
         cpus, gpus = (ray.cluster_resources().get(kind, 0) for kind in ("CPU", "GPU"))

@@ -28,7 +28,12 @@ def main() -> None:
         to_parent.flush()
 
     try:
-        target, spec = inbox.get()
+        while callable(message := inbox.get()):
+            try:
+                send("result", message())
+            except EvalplanError as refusal:
+                send("refused", refusal)
+        target, spec = message
         engine = pkgutil.resolve_name(target)(spec)
         send("ready", engine.environment)
         for requests in iter(inbox.get, None):

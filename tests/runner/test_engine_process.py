@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from evalplan.errors import EngineError
-from evalplan.runner.engine_process import running_engine
+from evalplan.errors import EngineError, InputError
+from evalplan.runner.engine_process import call, running_engine, sharing_imports
 from evalplan.runner.engines import ENGINES
 from evalplan.runner.engines.base import ModelSpec, Request
+from tests.support.fake_engine import process_id, refuse
 from tests.support.forks import is_running
 
 TARGET = "tests.support.fake_engine:FakeEngine"
@@ -38,6 +39,18 @@ def test_an_engine_answers_from_its_own_process_and_then_ends(model, capfd):
     assert pid != str(os.getpid())
     assert not is_running(pid)
     assert capfd.readouterr().out == ""
+
+
+def test_the_process_of_the_preflight_goes_on_to_load_the_model(model):
+    with sharing_imports():
+        pid = call(process_id, model())
+        with pytest.raises(InputError, match="refused by m"):
+            call(refuse, model())
+        with running_engine(model()) as engine:
+            assert engine.environment["pid"] == pid != str(os.getpid())
+        unused = call(process_id, model())
+    assert unused != pid
+    assert not is_running(unused)
 
 
 def test_a_crash_keeps_what_came_before_it(model):

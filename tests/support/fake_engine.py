@@ -8,8 +8,17 @@ import re
 import signal
 from pathlib import Path
 
+from evalplan.errors import InputError
 from evalplan.records import digest
 from evalplan.runner.engines.base import Failure, Reply
+
+
+def process_id(spec):
+    return str(os.getpid())
+
+
+def refuse(spec):
+    raise InputError(f"refused by {spec.name}")
 
 
 class FakeEngine:

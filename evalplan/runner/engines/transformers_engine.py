@@ -5,7 +5,6 @@ generation_config.json, returns only at the end, and keeps finished rows in the 
 """
 
 import inspect
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,8 +18,6 @@ DEFAULT_BATCH_SIZE = 48
 
 class TransformersEngine:
     def __init__(self, spec: ModelSpec) -> None:
-        # Spinning threads make decoding ten times slower once other work shares the cores.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         import torch
         from transformers import AutoModelForCausalLM
 
