@@ -31,7 +31,7 @@ _WORDS = {
 }
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0")
 _DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def parse_numbers(cells: Cells, column: str, locate: Locate) -> Floats:
 def holds_numbers(cells: Cells) -> bool:
     """Whether any cell is a score, which tells a model's column from one of questions."""
     return any(
-        (number := _number(clean_name(cell))) is not None and not math.isnan(number)
+        (number := number_in(clean_name(cell))) is not None and not math.isnan(number)
         for cell in _distinct(cells)[1]
     )
 
@@ -132,21 +132,21 @@ def _parse_mixed(cells: Cells, column: str, locate: Locate) -> Floats:
     commas = []
     for place in np.flatnonzero(np.isnan(numbers)).tolist():
         text = clean_name(distinct[place])
-        if (number := _number(text)) is None:
+        if (number := number_in(text)) is None:
             raise refuse(place, "is not a number or True/False. Correct it, or leave it empty")
         numbers[place] = number
         if "," in text:
             commas.append(text)
     if commas:
         # 0,5 shows that commas are decimal, and then it is 1.234 that may be a thousand.
-        doubtful = "," if all(map(_MAYBE_THOUSANDS.fullmatch, commas)) else "."
+        doubtful = "," if all(map(MAYBE_THOUSANDS.fullmatch, commas)) else "."
         for place, text in enumerate(map(clean_name, distinct)):
-            if doubtful in text and _MAYBE_THOUSANDS.fullmatch(text):
+            if doubtful in text and MAYBE_THOUSANDS.fullmatch(text):
                 raise refuse(place, "could be a decimal or thousands. Write all as 1.5 or 1500")
     return numbers[codes]
 
 
-def _number(text: str) -> float | None:
+def number_in(text: str) -> float | None:
     text = text.casefold().replace("−", "-")
     if text in _WORDS:
         return _WORDS[text]

@@ -10,6 +10,11 @@ from evalplan.readers.choices import listing
 from evalplan.readers.inspect_logs import HASH_KIND as INSPECT_HASH
 from evalplan.readers.score_table import ScoreTable
 
+NUMBERED_ONE_APART = (
+    "One model's ids count from 0 and another's from 1. If they are row numbers, every item was "
+    "paired with the wrong one: renumber them and compare again."
+)
+
 ItemKey = tuple[str, str]
 """A task, empty if there is just one, and an id."""
 
@@ -69,10 +74,7 @@ def pair_models(a: ScoreTable, model_a: int, b: ScoreTable, model_b: int) -> Pai
             f"{_describe(b, model_b, places_b)}. Give both the same items under the same ids."
         )
     if _numbered_one_apart(places_a, places_b):
-        warnings.append(
-            "One model's ids count from 0 and the other's from 1. If they are row numbers, every "
-            "item was paired with the wrong one: renumber them and compare again."
-        )
+        warnings.append(NUMBERED_ONE_APART)
     return pair
 
 

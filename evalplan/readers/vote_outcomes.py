@@ -7,7 +7,7 @@ import numpy as np
 
 from evalplan.analysis.arrays import Integers
 from evalplan.errors import InputError
-from evalplan.readers.cells import Labels, clean_name, parse_labels
+from evalplan.readers.cells import MAYBE_THOUSANDS, Labels, clean_name, number_in, parse_labels
 from evalplan.readers.sheet import Sheet
 
 MAX_COUNT = 10**9
@@ -35,7 +35,6 @@ _WORDS = {
     **dict.fromkeys(["tiebothbad", "bothbad"], Outcome.BOTH_BAD),
 }
 _UNKNOWN = -1
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_outcomes(sheet: Sheet, a: Labels, b: Labels) -> tuple[Integers, Integers, Integers]:
@@ -59,17 +58,24 @@ def read_outcomes(sheet: Sheet, a: Labels, b: Labels) -> tuple[Integers, Integer
 
 
 def _counts(sheet: Sheet, column: int) -> Integers:
-    def refuse(row: int, fault: str) -> InputError:
-        cell = clean_name(sheet.columns[column][row])[:60]
-        return InputError(f"{sheet.locate(row)}: {sheet.names[column]} is {cell!r}, {fault}.")
-
     cells = parse_labels(sheet.columns[column], clean_name)
-    if doubtful := next(filter(_THOUSANDS.fullmatch, cells.names), None):
-        raise refuse(cells.first_row(doubtful), "which could be thousands. Write 1500 for those")
-    counts = sheet.numbers(column)
-    if not (valid := (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.rint(counts))).all():
-        raise refuse(int(valid.argmin()), f"and must be a whole number from 0 to {MAX_COUNT:,}")
-    return counts.astype(np.int64)
+    counts = list(map(_count, cells.names))
+    if None in counts:
+        cell = cells.names[counts.index(None)]
+        raise InputError(
+            f"{sheet.locate(cells.first_row(cell))}: {sheet.names[column]} is {cell[:60]!r}, and "
+            f"must be a whole number from 0 to {MAX_COUNT:,}, written without separators."
+        )
+    return np.array(counts, dtype=np.int64).take(cells.codes)
+
+
+def _count(cell: str) -> int | None:
+    if MAYBE_THOUSANDS.fullmatch(cell):
+        return None
+    number = number_in(re.sub(r"\s(?=\d{3}\b)", "", cell))
+    if number is None or not number.is_integer() or not 0 <= number <= MAX_COUNT:
+        return None
+    return int(number)
 
 
 def _winners(sheet: Sheet, column: int, a: Labels, b: Labels) -> Integers:

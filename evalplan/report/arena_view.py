@@ -101,7 +101,7 @@ def count_tables(result: "ArenaResult") -> list[TextTable]:
         note = (
             f"Planned on {check.planning_votes:,} votes and tried on the other "
             f"{check.held_out_votes:,}, split with seed {result.seed}. Delivered power takes the "
-            "held-out half for the truth."
+            "held-out half for the truth, which flatters gaps that are only noise."
         )
         title = _title("Plans, checked on a held-out half", result, 1)
         tables.append(TextTable(title, ["Check", "Result"], rows, 1, 0, [note]))

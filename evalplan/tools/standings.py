@@ -11,6 +11,7 @@ from evalplan.analysis.paired import constant_interval, t_test
 from evalplan.analysis.proportions import proportion_interval
 from evalplan.errors import InputError
 from evalplan.readers.choices import listing
+from evalplan.readers.pairing import NUMBERED_ONE_APART
 from evalplan.readers.score_table import ScoreTable
 from evalplan.tools.leaderboard_result import RankedModel
 from evalplan.tools.scale import Scale, shared_scale
@@ -126,6 +127,9 @@ def _missing_warnings(
             f"Scores are missing: of {all_items:,} items, {lacking}. {done}. Each model's bounds "
             "say where its score on all items could lie, and --missing chooses another rule."
         )
+    unlisted = np.flatnonzero(((table.samples == 0) & (table.unscored == 0)).any(axis=0))
+    if {table.item_ids[item] for item in unlisted.tolist()} == {"0", str(len(table.item_ids) - 1)}:
+        warnings.append(NUMBERED_ONE_APART)
     if (lost := table.unscored.sum(axis=1, where=table.samples > 0) * ranked).any():
         names = [table.models[row] for row in np.flatnonzero(lost).tolist()]
         warnings.append(

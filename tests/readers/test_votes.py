@@ -42,6 +42,11 @@ def test_every_shape_gives_the_same_votes(tmp_path, name, text):
     assert (votes.models, wins.tolist(), votes.counts.sum()) == (["x", "y"], [2, 1], 4)
 
 
+def test_counts_as_spreadsheets_and_r_write_them(tmp_path):
+    text = f"{HEADER},count\nx,y,a,1\xa0203\nx,y,a,1e+05\nx,y,a,7.0"
+    assert read(tmp_path, text).counts.tolist() == [1203, 100_000, 7]
+
+
 def test_models_called_a_and_b_are_not_taken_for_sides(tmp_path):
     assert read(tmp_path, f"{HEADER}\nB,A,A\nA,C,C").outcomes.tolist() == [1, 1]
 
@@ -53,7 +58,7 @@ def test_models_called_a_and_b_are_not_taken_for_sides(tmp_path):
         (f"{HEADER}\nx,y,1", "row 2: the winner '1' is not known"),
         (f"{HEADER}\nA,B,A\nB,A,A", "row 3: .* a side or a model's name"),
         (f"{HEADER}\nx,y,tie\nx,y,", "row 3: winner is empty"),
-        (f"{HEADER},count\nx,y,tie,1.000", "row 2: .* could be thousands"),
+        (f"{HEADER},count\nx,y,tie,1.000", "row 2: .* without separators"),
         (f"{HEADER},count\nx,y,tie,-1", "row 2: .* whole number"),
         (f"{HEADER},count\nx,y,tie,2\nx,y,a,", "row 3: .* whole number"),
         ("model_a,model_b,wins_a,wins_b,votes\nx,y,2,1,4", "not the sum"),

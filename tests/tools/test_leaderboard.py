@@ -213,6 +213,12 @@ def test_missing_items_are_handled_in_the_open():
     assert {m.model: m.score for m in worst.models} == pytest.approx(dict(table.fillna(0).mean()))
 
 
+def test_ids_that_count_from_0_and_from_1_are_pointed_out():
+    rows = [(model, n + start, n % 2) for model, start in [("a", 0), ("b", 1)] for n in range(9)]
+    result = leaderboard(pd.DataFrame(rows, columns=["model", "id", "score"]))
+    assert any("count from 0" in warning for warning in result.warnings)
+
+
 def test_the_order_of_rows_changes_nothing():
     table = right_or_wrong([0.5, 0.5, 0.6], 60).assign(cluster=np.arange(60) % 6)
     long = table.rename_axis("id").reset_index().melt(["id", "cluster"], None, "model", "score")
