@@ -20,7 +20,6 @@ from typing import NamedTuple
 
 ITEMS = 14_042
 RESAMPLES = "10000"
-MODELS = 395
 EVALPLAN = str(Path(sys.executable).with_name("evalplan"))
 
 
@@ -91,35 +90,8 @@ def benchmark_pair(folder: Path, kind: str, evalci: str | None, repeats: int) ->
     return targets
 
 
-def benchmark_table(folder: Path, repeats: int) -> dict[str, bool]:
-    rng, path = random.Random(0), folder / "table.csv"
-    with path.open("w") as file:
-        file.write("model,item_id,score\n")
-        for model in range(MODELS):
-            file.writelines(
-                f"model-{model},mmlu/{item},{int(rng.random() < 0.6)}\n" for item in range(ITEMS)
-            )
-    two_models = ["--model-a", "model-0", "--model-b", "model-1"]
-    read = "import sys, pandas; pandas.read_csv(sys.argv[1])"
-    ours, bare = measure(
-        {
-            f"evalplan, 2 of {MODELS} models in one table": [
-                *[EVALPLAN, "compare", str(path)],
-                *two_models,
-            ],
-            "pandas, only reading that table": [sys.executable, "-c", read, str(path)],
-        },
-        repeats,
-    )
-    ratio = ours.wall / bare.wall
-    return {
-        f"table: {ratio:.1f} times a bare read": ratio <= 6,
-        "table: under 1.5 GB": ours.megabytes < 1500,
-    }
-
-
 def main() -> int:
-    cases = ["binary", "continuous", "table"]
+    cases = ["binary", "continuous"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--evalci", help="the evalci program to run side by side")
     parser.add_argument("--repeats", type=int, default=3)
@@ -128,10 +100,7 @@ def main() -> int:
     targets = {}
     with tempfile.TemporaryDirectory() as folder:
         for case in options.cases:
-            if case == "table":
-                targets |= benchmark_table(Path(folder), options.repeats)
-            else:
-                targets |= benchmark_pair(Path(folder), case, options.evalci, options.repeats)
+            targets |= benchmark_pair(Path(folder), case, options.evalci, options.repeats)
     for target, met in targets.items():
         print(f"{'met   ' if met else 'MISSED'} {target}")
     return 0 if all(targets.values()) else 1

@@ -16,8 +16,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmark_compare import EVALPLAN, ITEMS, MODELS, measure
+from benchmark_compare import EVALPLAN, ITEMS, measure
 
+MODELS = 395
 BOOTSTRAPS = 500
 # Both sides time just their call, on votes that are in memory: start-up is not a bootstrap's cost.
 TIMED = """
