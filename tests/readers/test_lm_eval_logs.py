@@ -1,8 +1,9 @@
 import json
+from pathlib import Path
 
 import pytest
 
-from evalplan import EvalplanError, compare
+from evalplan import EvalplanError, compare, leaderboard
 from evalplan.readers.choices import Selection
 from evalplan.readers.scores import read_scores
 
@@ -112,3 +113,22 @@ def test_a_real_log_with_two_filters(shared_file):
     for name, accuracy in [("strict-match", 0.1), ("flexible-extract", 0.8)]:
         means = read_scores(folder, Selection(filter=name)).means
         assert (means.shape, means.mean()) == ((1, 10), pytest.approx(accuracy))
+
+
+@pytest.mark.parametrize("metric", ["acc", "acc_norm"])
+def test_real_log_likelihood_logs_give_lm_evals_own_figures(metric):
+    """lm-eval 0.4.13 on two local tasks that share ids. The results files are cut short."""
+    logs = Path(__file__).with_name("log-likelihood")
+    runs = [json.loads(path.read_text()) for path in sorted(logs.glob("*/results_*.json"))]
+    reported = {
+        run["model_name"]: [task[f"{metric},none"] for task in run["results"].values()]
+        for run in runs
+    }
+    board = leaderboard(logs, metric=metric)
+    assert (board.items, board.clusters.count) == (24, 2)
+    pooled = {model: sum(scores) / 2 for model, scores in reported.items()}
+    assert {model.model: model.score for model in board.models} == pytest.approx(pooled)
+    sums, theirs = compare(logs, metric=metric, task="sums"), runs[0]["results"]["sums"]
+    assert (sums.accuracy_a.mean, sums.accuracy_a.standard_error) == pytest.approx(
+        (theirs[f"{metric},none"], theirs[f"{metric}_stderr,none"])
+    )

@@ -29,11 +29,12 @@ def test_a_study_is_compared_on_its_latest_stage_or_the_one_asked_for(lab):
 
 @pytest.mark.parametrize("coupled", [True, False])
 def test_the_variance_split_follows_the_studys_seeds(lab, coupled):
-    study = lab.piloted({"a": 0.6, "b": 0.5}, decoding={"samples": 3, "coupled": coupled})
+    models = {"a": {"accuracy": 0.6, "stream": "one"}, "b": {"accuracy": 0.5, "stream": "one"}}
+    study = lab.piloted(models, decoding={"samples": 3, "coupled": coupled})
     frame = read_scores(study).pivot(index="item_id", columns=["model", "sample"], values="score")
     paired = (frame["a"] - frame["b"]).var(axis=1).mean()
     apart = (frame["a"].var(axis=1) + frame["b"].var(axis=1)).mean()
-    assert paired != pytest.approx(apart)
+    assert 0 < paired < apart / 2
     split = evalplan.compare(study).variance
     assert split.decoding_variance == pytest.approx(paired if coupled else apart)
     planned = evalplan.commit_plan(study).comparisons[0]
