@@ -10,11 +10,11 @@ _MARKUP = re.compile(
     r"[\\`*\[\]<>|~&$#]"
     r"|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is no emphasis
     r"|:(?=//)|(?<=www)\."  # a bare address
-    r"|^[-+=]",
+    r"|^[-+](?!\d)",  # a list item or a rule
     re.IGNORECASE,
 )
 # GitHub finds mentions, references and emoji after it has read the escapes.
-_REFERENCE = re.compile(r"(@(?=\w)|#(?=\d)|:(?=[\w+\\-]+:))")
+_REFERENCE = re.compile(r"(@(?=\w)|#(?=\d)|(?<!\d):(?=[\w+\\-]+:))")
 _WORD_JOINER = "&#8288;"
 
 

@@ -16,8 +16,8 @@ def methods_paragraph(dossier: Dossier) -> str:
     lock = study.lock
     models = _listed(f"{name} ({model_source(lock, name)})" for name in lock.protocol.models)
     benchmarks = _listed(
-        f"{name} ({pin.pilot:,} pilot items and a pool of {len(study.pool(name)):,} others, "
-        f"graded by {pin.graders[0].name})"
+        f"{name} ({len(study.pilot(name)):,} pilot items and a pool of "
+        f"{len(study.pool(name)):,} others, graded by {pin.graders[0].name})"
         for name, pin in lock.benchmarks.items()
     )
     sentences = [
@@ -78,6 +78,7 @@ def testing_rule(plan: Plan) -> str:
     corrected = ""
     if family > 1:
         over = counted(family, "claim") if claims else "the comparisons that are run"
+        over += " (for preregistered tests, over those of the first plan)" * bool(plan.continues)
         correction = "no" if settings.correction == "none" else f"{name}'s"
         corrected = f", with {correction} correction over {over}"
     if claims:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from evalplan.preregistration.looks import MIN_ITEMS
 from evalplan.preregistration.plan import Plan, PlannedComparison
 from evalplan.preregistration.sentences import plan_notes
 from evalplan.protocol.prompts import Wording, wording
@@ -16,9 +17,14 @@ from evalplan.study.frozen import FrozenStudy
 
 _COMPARISON_VERDICTS = (
     "One model is better: the adjusted p-value is at most alpha.",
-    "No meaningful difference: otherwise, if the interval lies within the smallest effect.",
+    "No meaningful difference: otherwise, if the interval excludes the smallest effect both ways, "
+    "and score tests against that effect agree.",
     "Inconclusive: any other result.",
 )
+_ORDERS = {
+    "hash": "in an order that derives from the plan hash and from any timestamp token",
+    "python-shuffle": "in the order that this seed gives",
+}
 _CLAIM_VERDICTS = (
     "Pass: on every benchmark of the claim, the gap is shown to be above the margin.",
     "Fail: on some benchmark, it is shown to be below.",
@@ -107,8 +113,9 @@ def _benchmark(study: FrozenStudy, name: str) -> Iterator[str]:
         source = f"{', '.join(parts)}, at {pin.source.revision}"
     facts = [
         f"Source: {source}",
-        f"Items: {pin.pilot:,} in the pilot and {len(study.pool(name)):,} others in the pool, "
-        f"split with the seed {benchmark.items.seed}",
+        f"Items: {len(study.pilot(name)):,} in the pilot and {len(study.pool(name)):,} others in "
+        f"the pool, split with the seed {benchmark.items.seed}",
+        f"Order: a test takes the pool's first items, {_ORDERS[benchmark.items.order]}",
         f"Grader: {graders[0]}" + f"; secondary: {', '.join(graders[1:])}" * (len(graders) > 1),
     ]
     yield f"### {text(name)}"
@@ -141,7 +148,12 @@ def _sizes(plan: Plan) -> Iterator[str]:
     budget = plan.settings.budget
     limits = [f"{count(budget.answers)} answers"] * bool(budget.answers)
     if limits := limits + [f"{budget.hours} hours"] * bool(budget.hours):
-        yield f"The items available follow from a budget of {' and '.join(limits)}."
+        yield f"The budget is {' and '.join(limits)}, and limits the items available."
+    if any(planned.sequential for planned in plan.comparisons):
+        yield (
+            "A look is due when the items reach its share of the information, by the variance so "
+            f"far, and not before {MIN_ITEMS} items. The last item available is the last look."
+        )
     designs: dict[object, list[PlannedComparison]] = {}
     for planned in plan.comparisons:
         if planned.sequential:

@@ -20,8 +20,8 @@ SUPERSEDED = (
 _VERDICTS = {
     "no_meaningful_difference": "no meaningful difference",
     "not_run": "not run",
-    "pass": "claim passes",
-    "fail": "claim fails",
+    "pass": "above the margin",
+    "fail": "below the margin",
 }
 _HOLDS = {True: "yes", False: "NO", None: "not shown"}
 _FINDINGS = {
@@ -41,6 +41,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def verdict_words(result: ConfirmedComparison) -> str:
+    """For one benchmark, which alone does not settle a claim on several."""
     better = {"a_better": result.model_a, "b_better": result.model_b}.get(result.verdict)
     return f"{better} is better" if better else _VERDICTS.get(result.verdict, result.verdict)
 
@@ -69,7 +70,9 @@ def headline(dossier: Dossier) -> str:
         parts = ", ".join(f"{n} {words.get(kind, kind)}" for kind, n in kinds.most_common())
         late = sum(each.exploratory for each in results.claims or results.comparisons)
         if len(results.comparisons) == 1:
-            verdict = verdict_words(results.comparisons[0])
+            only = results.comparisons[0]
+            claim = {"pass": "the claim passes", "fail": "the claim fails"}.get(only.verdict)
+            verdict = claim or verdict_words(only)
             return (
                 f"The study is finished. {'Exploratory verdict' if late else 'Verdict'}: {verdict}."
             )

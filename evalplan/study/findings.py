@@ -55,7 +55,7 @@ class Findings:
             yield
         except (EvalplanError, OSError) as error:
             self.fault(name, str(error))
-        except (ArithmeticError, ValueError, RuntimeError) as error:
+        except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
             self.fault(name, f"The study holds a value that cannot be used: {error!s:.200}")
 
     @property

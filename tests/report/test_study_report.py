@@ -17,6 +17,8 @@ from tests.support.authority import Authority
 from tests.support.examples import HOSTILE_NAMES
 from tests.support.lab import edit_json, edit_lines, read_lines, retype, snapshot
 
+SMALL = {"rows": 90, "decoding": {"samples": 1}, "plan": {"rule": "fixed", "smallest_effect": 0.4}}
+
 
 def words(study):
     """The text of the page, and of the Markdown."""
@@ -26,7 +28,7 @@ def words(study):
 
 
 def test_there_is_a_report_at_every_stage_and_no_verdict_before_the_end(lab):
-    study, seen = lab.study(rows=120), {}
+    study, seen = lab.study(**SMALL), {}
 
     def look():
         result = evalplan.write_report(study)
@@ -45,7 +47,7 @@ def test_there_is_a_report_at_every_stage_and_no_verdict_before_the_end(lab):
         look()
     assert list(seen) == ["draft", "piloting", "piloted", "planned", "confirming", "finished"]
     assert [state for state, text in seen.items() if "is better" in text] == ["finished"]
-    assert "7 of 192 answers" in seen["piloting"]
+    assert "7 of 96 answers" in seen["piloting"]
     assert "not committed" in seen["piloted"]
 
 
@@ -118,7 +120,7 @@ def test_quoted_replies_belong_to_their_item_and_score(finished, stage):
 
 
 def test_a_late_amendment_is_exploratory_in_every_view(lab, tmp_path):
-    study = lab.finished(rows=120)
+    study = lab.finished(**SMALL)
     retype(study, "path: sums.jsonl", "path: sums.jsonl\n    grader: last-number")
     evalplan.amend(study, reason="A <b>stricter</b> grader")
     for stage in (evalplan.run_pilot, evalplan.commit_plan, evalplan.run_confirmation):
@@ -136,13 +138,12 @@ def test_a_late_amendment_is_exploratory_in_every_view(lab, tmp_path):
 
 
 def test_a_timestamp_is_claimed_only_once_it_is_verified(lab, tmp_path_factory):
-    authority, study = Authority(tmp_path_factory.mktemp("authority")), lab.piloted(rows=120)
+    authority, study = Authority(tmp_path_factory.mktemp("authority")), lab.piloted(**SMALL)
     with authority.serving() as url:
         stamped = evalplan.commit_plan(study, timestamp=url).timestamp
     archive = evalplan.export(study, archive=lab.root / "a.zip").files[0].path
     for root in (None, authority.root):
         text = evalplan.write_report(archive, markdown=True, timestamp_root=root).markdown
-        text = text.replace("&#8288;", "")
         assert ("Plan came first: yes" in text) == (f"timestamp of {stamped}" in text) == bool(root)
 
 

@@ -137,6 +137,14 @@ def test_answers_with_absurd_figures_fail(finished, absurd):
     assert "changed after it was scored" in faults(study)
 
 
+def test_an_earlier_version_with_an_absurd_row_fails(finished):
+    study = finished()
+    retype(study, "path: sums.jsonl", "path: sums.jsonl\n    grader: last-number")
+    evalplan.amend(study, reason="a test")
+    edit_lines(study / "amendments/001/items/sums.jsonl", lambda items: items[0].update(row=10**30))
+    assert not evalplan.write_report(study, markdown=True).ok
+
+
 def test_missing_answers_are_counted_without_listing_them(finished):
     study = finished()
     (study / "pilot/good.jsonl").write_text("")

@@ -12,7 +12,7 @@ HOSTILE_REPLY = " </pre><script>document.title='run'</script>\x1b[J\u202e\ud800\
 SIX = {"alder-7b": 0.8, "birch-7b": 0.78, "cedar-3b": 0.66, "elm-3b": 0.65, "fir-1b": 0.45}
 
 _RECIPES = {
-    "fixed": dict,
+    "fixed": lambda: {"rows": 120},
     "two": lambda: {"models": {"tuned": 0.7, "base": 0.58}, "rows": 500, "plan": SEQUENTIAL},
     "six": lambda: {
         "models": SIX | {"organisation/oak-0.5b-instruct-2507": {"accuracy": 0.4, "truncates": 1}},
@@ -27,7 +27,8 @@ _RECIPES = {
             for name, accuracy in zip(HOSTILE_NAMES, (0.8, 0.4), strict=True)
         },
         "benchmarks": {"# $\\frac$ <b>": {"path": "sums.jsonl", "prompt": "=1 <i>{question}"}},
-        "plan": SEQUENTIAL | {"smallest_effect": 0.2},
+        "rows": 120,
+        "plan": {"smallest_effect": 0.25, "looks": [0.5, 1]},
     },
     "claims": lambda: {
         "claims": [
@@ -35,7 +36,7 @@ _RECIPES = {
             {"model": "poor", "baseline": "good", "at_least": -0.2},
             {"model": "good", "baseline": "poor", "at_least": -0.001},
         ],
-        "plan": {"rule": "sequential", "looks": "all"},
+        "plan": {"looks": [0.5, 1]},
     },
 }
 _made = {}
