@@ -10,6 +10,7 @@ harness is given the pilot's items and context. Exits with 1 if `run-pilot` is t
 import argparse
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -100,6 +101,8 @@ def main() -> None:
     parser.add_argument("--max-tokens", type=int, default=512)
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
+    # Otherwise `datasets` reports each load of a local file.
+    os.environ["HF_DATASETS_OFFLINE"] = "1"
     ours, theirs = [], []
     for _ in range(options.rounds):
         with tempfile.TemporaryDirectory() as folder:

@@ -151,10 +151,12 @@ def _as_pinned(previous: FrozenStudy | None, protocol: Protocol, name: str) -> P
 
 def _described(pin: ModelPin) -> str:
     if pin.server:
+        trials = {"seeds": pin.server.repeats_seeds, "constraints": pin.server.obeys_constraints}
+        ignored = " and ".join(name for name, passed in trials.items() if not passed)
         return (
             f"served as {pin.server.model or 'no name'}. Only that name is pinned: a server's "
             "weights, precision and chat template cannot be"
-        )
+        ) + f". Warning: it seems to ignore {ignored}" * bool(ignored)
     asked = "its chat template" if pin.chat_template else "plain text"
     return f"{pin.dtype}, a context of {pin.context:,} tokens, {asked}"
 
