@@ -69,8 +69,9 @@ class RayPlacement(Placement):
 
     def _run_on_cluster(self, jobs: Sequence[Job]) -> Iterator[Event]:
         ray = self._ray
+        # A soft affinity is ignored for an actor that takes no CPU.
         beside_driver = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
-            ray.get_runtime_context().get_node_id(), soft=True
+            ray.get_runtime_context().get_node_id(), soft=False
         )
         inbox = ray.remote(num_cpus=0, scheduling_strategy=beside_driver)(ray_tasks.Inbox).remote()
         tasks = []
