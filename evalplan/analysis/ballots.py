@@ -48,6 +48,12 @@ class Ballots:
         units: Floats = (abs(self.incidence) @ self.decisive).sign() @ self.copies
         return units
 
+    def concentration(self) -> tuple[Floats, Floats]:
+        """For each model, its units, and how many of one size they are worth (Kish)."""
+        sizes = abs(self.incidence) @ self.games
+        worth = (sizes @ self.copies) ** 2 / (sizes.power(2) @ self.copies)
+        return sizes.sign() @ self.copies, worth
+
     def components(self, strong: bool) -> Integers:
         """Each model's group: by having met, or `strong`, by wins or ties that lead both ways."""
         wins, games = self.totals

@@ -40,6 +40,12 @@ class Anova:
         return design_effect(self.items / self.clusters, np.fmax(self.icc, 0))
 
     @property
+    def unevenness(self) -> Floats:
+        """The variance over that by `design_effect`, whose mean size suits only even clusters."""
+        weighted = design_effect(self.squared_sizes / self.items, np.fmax(self.icc, 0))
+        return weighted / self.design_effect
+
+    @property
     def standard_error(self) -> Floats:
         return np.sqrt(self.total / (self.items - 1) / self.items * self.design_effect)
 

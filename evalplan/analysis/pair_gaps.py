@@ -12,6 +12,7 @@ from evalplan.analysis.paired import constant_interval
 
 # Below this share of the two models' own variance, a difference of products has lost its digits.
 _CANCELLATION = 1e-6
+_BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,17 @@ class PairGaps:
         unsure = self.p_value >= alpha
         low[unsure], high[unsure] = np.minimum(low[unsure], 0), np.maximum(high[unsure], 0)
         return np.minimum(low, self.gap), np.maximum(high, self.gap)
+
+    def differ_on_few(self, scores: Floats, few: int) -> Flags:
+        """The pairs that differ on fewer than `few` items. `scores` is models × items."""
+        seen, start = np.where(self.binary, np.rint(self.squares), 0), 0
+        unsure = np.flatnonzero(~self.binary)
+        while len(unsure) and start < self.items:
+            block = scores[:, start : start + max(1, _BLOCK_CELLS // len(unsure))]
+            apart = np.abs(block[self.first[unsure]] - block[self.second[unsure]])
+            seen[unsure] += np.count_nonzero(apart > FLOAT_NOISE * self.span, axis=1)
+            unsure, start = unsure[seen[unsure] < few], start + block.shape[1]
+        return seen < few
 
     def _wins(self) -> tuple[Floats, Floats]:
         lead, split = self.total[self.binary], self.squares[self.binary]

@@ -29,19 +29,32 @@ class Ratings:
     After ties alone, or one voter alone, the sandwich would be zero. For these models it is never
     taken below the inverse Hessian.
     """
+    dominated: Flags
+    """Models with most of their votes in a few clusters, whose own residuals the fit absorbs."""
 
     def errors(self, method: WaldMethod) -> Floats:
         own, floor = (np.diag(self.covariances[name]) for name in (method, "hessian"))
-        return np.sqrt(np.maximum(own, floor * self.thin))
+        return np.sqrt(np.maximum(own, floor * self.doubtful_ratings))
+
+    @property
+    def tie_bound(self) -> Flags:
+        """Ratings that rest on too few wins and losses, however many their model has."""
+        own, floor = (np.diag(covariance) for covariance in self.covariances.values())
+        return _rests_on_ties(own, floor)
+
+    @property
+    def doubtful_ratings(self) -> Flags:
+        return self.thin | self.dominated | self.tie_bound
 
     def gap_errors(self, first: Integers, second: Integers, method: WaldMethod) -> Floats:
         own, floor = (self._variances(first, second, name) for name in (method, "hessian"))
         return np.sqrt(np.maximum(own, floor * self.doubtful(first, second)))
 
     def doubtful(self, first: Integers, second: Integers) -> Flags:
-        """Gaps of a thin model, or with next to no sandwich, as across a bridge of ties."""
+        """Gaps of a thin or dominated model, or across a bridge of ties."""
         own, floor = (self._variances(first, second, name) for name in self.covariances)
-        return self.thin[first] | self.thin[second] | (own < floor / 100)
+        rough = self.thin | self.dominated
+        return rough[first] | rough[second] | _rests_on_ties(own, floor)
 
     def degrees(self, method: WaldMethod) -> float:
         """Of the t distribution behind the intervals, which is normal but for clusters."""
@@ -68,4 +81,16 @@ def rate(ballots: Ballots) -> Ratings:
     }
     # Rounded, so that models which tie do so exactly.
     elo = np.round(ELO_SCALE * fitted.strengths, _ELO_DIGITS) + 0.0
-    return Ratings(ballots, fitted, elo, covariances, ballots.decisive_units() < FEW_DECISIVE)
+    units, worth = ballots.concentration()
+    dominated = worth < np.minimum(FEW_DECISIVE, units / 2)
+    thin = ballots.decisive_units() < FEW_DECISIVE
+    return Ratings(ballots, fitted, elo, covariances, thin, dominated)
+
+
+def _rests_on_ties(own: Floats, floor: Floats) -> Flags:
+    """Where the sandwich `own` is far below the inverse Hessian `floor`, on little evidence.
+
+    An even pair with that inverse Hessian has 4/floor votes, of which own/floor are not ties.
+    """
+    decisive = 4 * ELO_SCALE**2 * own / floor**2
+    return (own < floor / 100) | ((own < floor / 2) & (decisive < FEW_DECISIVE))

@@ -26,8 +26,12 @@ COUNT_COLUMNS = {
     Outcome.A_WINS: ("wins_a", "a_wins", "winner_model_a"),
     Outcome.B_WINS: ("wins_b", "b_wins", "winner_model_b"),
     Outcome.TIE: ("ties", "tie", "draws", "winner_tie"),
-    Outcome.BOTH_BAD: ("both_bad", "bothbad", "ties_both_bad", "tie_(bothbad)"),
+    Outcome.BOTH_BAD: (
+        *("both_bad", "bothbad", "ties_both_bad", "tie_(bothbad)"),
+        *("tie_bothbad", "ties_bothbad", "winner_tie_bothbad"),
+    ),
 }
+_TIE_WORD = re.compile(r"(?<![a-z])(tie[sd]?|draw[sn]?|both_?(bad|good))(?![a-z])")
 _WORDS = {
     **dict.fromkeys(["modela", "a", "left"], Outcome.A_WINS),
     **dict.fromkeys(["modelb", "b", "right"], Outcome.B_WINS),
@@ -55,6 +59,19 @@ def read_outcomes(sheet: Sheet, a: Labels, b: Labels) -> tuple[Integers, Integer
         )
     outcomes = np.repeat(list(found), len(rows))
     return np.tile(rows, len(found)), outcomes, np.concatenate(list(found.values()))
+
+
+def unread_ties(sheet: Sheet) -> list[str]:
+    """A warning for each column of a table of counts that looks like ties, and was not read."""
+    if sheet.find(*WINNER) is not None:
+        return []
+    read = {sheet.find(*keys) for keys in COUNT_COLUMNS.values()}
+    return [
+        f"The column {sheet.names[column]} was not read. If it counts ties, add them to a `ties` "
+        "column: without them, the gaps are too large."
+        for column, key in enumerate(sheet.keys)
+        if column not in read and _TIE_WORD.search(key)
+    ]
 
 
 def _counts(sheet: Sheet, column: int) -> Integers:

@@ -15,7 +15,13 @@ from evalplan.readers.cells import Labels, clean_name, parse_labels
 from evalplan.readers.choices import listing
 from evalplan.readers.sheet import Sheet, frame_sheet
 from evalplan.readers.table_files import TableKind, file_sheet, table_content, unreadable
-from evalplan.readers.vote_outcomes import COUNT_COLUMNS, WINNER, Outcome, read_outcomes
+from evalplan.readers.vote_outcomes import (
+    COUNT_COLUMNS,
+    WINNER,
+    Outcome,
+    read_outcomes,
+    unread_ties,
+)
 
 VoteSource = str | PathLike[str] | pd.DataFrame
 
@@ -59,6 +65,21 @@ class Votes:
         totals += np.bincount(self.model_b, self.counts * as_b, len(self.models))
         return totals.astype(np.int64)
 
+    def mirrored(self) -> bool:
+        """Whether swapping the sides of every vote gives the same votes again."""
+        if (self.per_model(as_b=False) != self.per_model(as_a=False)).any():
+            return False
+        swapped = np.where(self.outcomes < Outcome.TIE, 1 - self.outcomes, self.outcomes)
+        size, counts = len(self.models), pd.Series(self.counts)
+        given, mirror = (
+            counts.groupby((a * size + b) * len(Outcome) + outcomes).sum()
+            for a, b, outcomes in [
+                (self.model_a, self.model_b, self.outcomes),
+                (self.model_b, self.model_a, swapped),
+            ]
+        )
+        return bool(given.equals(mirror))
+
 
 def is_vote_header(keys: list[str]) -> bool:
     def has(*roles: tuple[str, ...]) -> bool:
@@ -89,7 +110,7 @@ def read_votes(source: VoteSource, cluster: str | None = None) -> Votes:
     rows, outcomes, counts = read_outcomes(sheet, a, b)
     models = sorted({*a.names, *b.names})
     model_a, model_b = (_numbered(side, models)[rows] for side in (a, b))
-    clusters, warnings = {}, _look_alikes(models)
+    clusters, warnings = {}, _look_alikes(models) + unread_ties(sheet)
     for column in _cluster_columns(sheet, cluster):
         labels = parse_labels(sheet.columns[column])
         codes = _numbered(labels, sorted(labels.names))

@@ -80,13 +80,7 @@ def arena(
     }
     total, plan_check = int(used.counts.sum()), groups[0].plan_check(power, halving)
     warnings = [*field.warnings, *_degenerate_warnings(summaries, bootstraps)]
-    if thin := [name for group in groups for name in group.thin_models]:
-        units = "clusters" if field.cluster_column else "votes"
-        warnings.append(
-            f"Won or lost in fewer than {FEW_DECISIVE} {units}: {listing(thin, 10)}. Their "
-            "intervals are rough; the sandwich is held to the inverse Hessian's width or more, and "
-            "the bootstrap gives none."
-        )
+    warnings += _rough_warnings(groups, field.cluster_column)
     if plan_check is None:
         warnings.append("Half of the votes are too few to rate from, so the plans went unchecked.")
     return ArenaResult(
@@ -116,6 +110,30 @@ def arena(
         adjacent=adjacent,
         plan_check=plan_check,
     )
+
+
+def _rough_warnings(groups: list[ArenaGroup], cluster_column: str | None) -> list[str]:
+    units = "clusters" if cluster_column else "votes"
+    held = "the sandwich is held to the inverse Hessian's width or more"
+    warnings = []
+    if names := [name for group in groups for name in group.thin_models]:
+        warnings.append(
+            f"Won or lost in fewer than {FEW_DECISIVE} {units}: {listing(names, 10)}. Their "
+            f"intervals are rough; {held}, and the bootstrap gives none."
+        )
+    if names := [name for group in groups for name in group.dominated_models]:
+        warnings.append(
+            f"A few clusters by {cluster_column} hold most of the votes of {listing(names, 10)}. "
+            f"Their intervals speak for those few, and may be far too narrow; {held}, and the "
+            "bootstrap gives none. Cap the votes of each cluster."
+        )
+    if names := [name for group in groups for name in group.tie_bound_models]:
+        warnings.append(
+            f"Some ratings or gaps of {listing(names, 10)} rest on votes with next to no spread, "
+            f"such as a few ties that join two groups. For those, {held}, and the bootstrap gives "
+            "no interval."
+        )
+    return warnings
 
 
 def _degenerate_warnings(groups: list[RatedGroup], bootstraps: int) -> list[str]:

@@ -23,6 +23,10 @@ _REASONS = {
     "winless": "winless, so the rating would be infinitely low",
     "one-way": "no chain of wins and ties leads to another model and back",
 }
+_MIRRORED = (
+    "Every vote also occurs with its sides swapped. If the table lists each pair twice, keep one "
+    "order, or give the two a `cluster`: counted twice, they make the intervals too narrow."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +90,7 @@ def field_of(read: Votes, min_votes: int, cluster_chosen: bool) -> Field:
         *(f"Not rated, and their votes not used. {reason}." for reason in reasons),
         *_group_warnings(votes.models, groups, ballots.components(strong=False)),
         *cluster_warnings,
+        *[_MIRRORED] * (column is None and within.mirrored()),
     ]
     unused = int(matches.counts.sum() - within.counts.sum())
     return Field(within, ballots, groups, unrated, column, self_matches, unused, warnings)

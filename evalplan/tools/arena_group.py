@@ -51,6 +51,21 @@ class ArenaGroup:
     def thin_models(self) -> list[str]:
         return list(self._names[self._ratings.thin])
 
+    @property
+    def dominated_models(self) -> list[str]:
+        return list(self._names[self._ratings.dominated & ~self._ratings.thin])
+
+    @property
+    def tie_bound_models(self) -> list[str]:
+        """The others with a doubtful rating, or a doubtful gap to one of those others."""
+        ratings = self._ratings
+        named = ratings.thin | ratings.dominated
+        first, second = self._places
+        bridged = ratings.doubtful(first, second) & ~named[first] & ~named[second]
+        found = ratings.tie_bound & ~named
+        found[first[bridged]] = found[second[bridged]] = True
+        return list(self._names[found])
+
     def summary(self) -> RatedGroup:
         ballots, draws = self._ballots, self._draws
         lost = np.isnan(draws.strengths).sum(axis=0) if draws else np.zeros(0, dtype=np.int64)
@@ -69,7 +84,7 @@ class ArenaGroup:
         limits = None
         if self._draws:
             low, high = self._draws.strength_limits(self._alpha)
-            limits = np.where(ratings.thin, np.nan, low)[order], high[order]
+            limits = np.where(ratings.doubtful_ratings, np.nan, low)[order], high[order]
         better, worse = self._places
         ranges = rank_ranges(len(order), better, worse, self._p_holm < self._alpha)
         columns = self._uncertainty(elo, errors, limits) | {

@@ -35,6 +35,7 @@ Family = Literal["all", "listed"]
 
 MAX_PAIRED_MODELS = 1_000
 MAX_BOOTSTRAPS = 100_000
+_UNEVEN = 1.5
 _BAND_EDGES = (0.0, 0.01, 0.02, 0.05, 0.1)
 
 
@@ -116,6 +117,13 @@ def leaderboard(
         clustered = ClusteredPairs(standings.scores, codes, listed)
         without = readings.read_clusters(clustered, bootstraps, seed)
         effects = clustered.anova.design_effect[adjacent]
+        if (excess := float(clustered.anova.unevenness.max())) > _UNEVEN:
+            cluster_warnings.append(
+                f"The clusters are uneven: the largest has {np.bincount(codes).max():,} of "
+                f"{len(codes):,} items. The design effect takes their mean size, so q by cluster "
+                f"is up to {excess:.1f} times too high, and the items needed too few. The p-value "
+                "and the counts by cluster allow for that."
+            )
         clusters = ClusterSummary(
             count=len(names),
             mean_size=len(codes) / len(names),
@@ -162,7 +170,8 @@ def leaderboard(
         pairs=records if all_pairs else None,
     )
     tasks = len({table.tasks[item] for item in standings.items.tolist()}) if table.tasks else 1
-    warnings = [*standings.warnings, *cluster_warnings, *cautions(result, listed, tasks)]
+    warnings = [*standings.warnings, *cluster_warnings]
+    warnings += cautions(result, listed, standings.scores, tasks)
     return result.model_copy(update={"summary": closing_sentence(result), "warnings": warnings})
 
 

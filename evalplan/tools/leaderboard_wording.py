@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evalplan.analysis.arrays import Floats
 from evalplan.analysis.pair_gaps import PairGaps
 from evalplan.tools.leaderboard_result import LeaderboardResult
 from evalplan.tools.wording import FEW_CLUSTERS, FEW_UNITS, measure_cautions
@@ -21,7 +22,7 @@ def closing_sentence(result: LeaderboardResult) -> str:
     )
 
 
-def cautions(result: LeaderboardResult, listed: PairGaps, tasks: int) -> list[str]:
+def cautions(result: LeaderboardResult, listed: PairGaps, scores: Floats, tasks: int) -> list[str]:
     found = measure_cautions(result.metric, result.lower_is_better, tasks)
     if result.clusters and result.clusters.count < FEW_CLUSTERS:
         found.append(
@@ -33,8 +34,7 @@ def cautions(result: LeaderboardResult, listed: PairGaps, tasks: int) -> list[st
             "The listed pairs were chosen by their scores, so a correction over them alone does "
             "not hold the error rate. --family all does."
         )
-    units = np.where(listed.binary, np.rint(listed.squares), listed.items)
-    if few := int(np.sum((units < FEW_UNITS) & (listed.variance > 0))):
+    if few := int(np.sum(listed.differ_on_few(scores, FEW_UNITS) & (listed.variance > 0))):
         found.append(
             f"In {few:,} of the pairs, fewer than {FEW_UNITS} items differ. Their resolution, "
             "detectable gap and items needed rest on a normal approximation, which is optimistic."
@@ -46,4 +46,6 @@ def cautions(result: LeaderboardResult, listed: PairGaps, tasks: int) -> list[st
         )
     if result.unit != "fraction" and not listed.binary.all():
         found.append("The anytime reading holds only if no score can fall outside the range seen.")
+    if result.unit != "fraction" and any(model.score_bounds for model in result.models):
+        found.append("The bounds hold only if no missing score lies outside the range seen.")
     return found

@@ -67,7 +67,10 @@ class PairReadings:
             error = clustered.bootstrap_error(bootstraps, np.random.default_rng(seed))
             resolution = self._resolution(anova.gap, error * (anova.total > 0))
             self._columns["resolution_cluster_bootstrap"] = figures(resolution)
-            self._add("cluster_bootstrap", None, (resolution >= 1) & self._resolved["fixed"])
+            # Resampling G clusters gives (G − 1)/G of the variance.
+            tested = self._significant(resolution * (1 - 1 / anova.clusters), anova.clusters)
+            resolved = (resolution >= 1) & tested & self._resolved["fixed"]
+            self._add("cluster_bootstrap", None, resolved)
         if anova.clusters < 3:
             return []
         low, high, unresolved = np.inf + 0 * anova.gap, 0 * np.abs(anova.gap), []
@@ -127,16 +130,21 @@ class PairReadings:
 
     def _by_cluster(self, anova: Anova) -> tuple[Floats, Floats, Flags]:
         resolution = self._resolution(anova.gap, anova.standard_error)
-        statistic = np.sqrt(resolution * power_constant(self._alpha, self._power))
+        statistic = np.sqrt(
+            resolution / anova.unevenness * power_constant(self._alpha, self._power)
+        )
         p_values = 2 * special.stdtr(anova.clusters - 1, -statistic)
         p_values = np.maximum(p_values, self._pairs.p_value)
         return resolution, p_values, self._resolved_by_cluster(anova, resolution)
 
     def _resolved_by_cluster(self, anova: Anova, resolution: Floats) -> Flags:
-        """With very few clusters, q ≥ 1 is not enough for their t-test to be significant."""
-        critical = float(special.stdtrit(anova.clusters - 1, self._alpha / 2))
-        least = max(1, critical**2 / power_constant(self._alpha, self._power))
-        return (resolution >= least) & (self._pairs.p_value < self._alpha)
+        tested = self._significant(resolution / anova.unevenness, anova.clusters)
+        return (resolution >= 1) & tested & (self._pairs.p_value < self._alpha)
+
+    def _significant(self, resolution: Floats, clusters: int) -> Flags:
+        """With few or uneven clusters, q ≥ 1 is not enough for their t-test to be significant."""
+        critical = float(special.stdtrit(clusters - 1, self._alpha / 2))
+        return resolution * power_constant(self._alpha, self._power) > critical**2
 
     def _resolution(self, gap: Floats, error: Floats) -> Floats:
         return pair_resolution(gap, error, self._alpha, self._power)

@@ -77,3 +77,11 @@ def test_votes_without_a_voter_are_not_one_cluster(tmp_path):
     assert (len(set(codes)), codes[0]) == (3, codes[3])
     assert "X and x" in votes.warnings[0]
     assert "empty in 2 rows" in votes.warnings[1]
+
+
+def test_no_column_of_ties_is_dropped_in_silence(tmp_path):
+    header = "model_a,model_b,wins_a,wins_b,ties,tie_bothbad,n_draws,tier"
+    votes = read(tmp_path, f"{header}\nx,y,1,2,4,8,16,32")
+    assert votes.counts.tolist() == [1, 2, 4, 8]
+    (warning,) = votes.warnings
+    assert "n_draws was not read" in warning

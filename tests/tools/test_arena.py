@@ -176,3 +176,35 @@ def test_counts_rows_and_their_order_give_one_result():
 def test_what_cannot_be_rated_is_refused(row, options, message):
     with pytest.raises(EvalplanError, match=message):
         arena(counted(row), **options)
+
+
+@pytest.mark.parametrize(("scale", "ties"), [(1, 1), (100, 6)])
+def test_a_few_ties_between_two_groups_do_not_fix_their_order(scale, ties):
+    rows = ("A", "B", 40 * scale, 10 * scale, 0), ("C", "D", 30 * scale, 20 * scale, 0)
+    result = arena(counted(*rows, ("B", "C", 0, 0, ties)), bootstraps=100)
+    assert result.models[0].rank_range == (1, 3)
+    for model in result.models:
+        assert (model.interval, model.interval_bootstrap) == (model.interval_hessian, None)
+    assert any("A, B, C" in warning and "a few ties" in warning for warning in result.warnings)
+
+
+def test_many_ties_among_many_votes_keep_their_narrow_sandwich():
+    result = arena(counted(("A", "B", 100, 100, 800)), bootstraps=0)
+    assert result.adjacent[0].standard_error == pytest.approx(ELO * 50**0.5 / 250)
+    assert result.warnings == []
+
+
+def test_one_heavy_voter_gives_no_false_certainty():
+    false = 0
+    for seed in range(40):
+        a, b, score, voter = draw(np.zeros(2), 2000, seed, voters=60)
+        result = arena(frame(a, b, score, voter * (np.arange(2000) >= 1900)), bootstraps=0)
+        false += result.adjacent[0].resolved
+        assert "A few clusters by voter hold most" in result.warnings[0]
+    assert false <= 2
+
+
+def test_a_table_that_lists_each_pair_twice_is_pointed_out():
+    twice = arena(counted(("A", "B", 40, 25, 3), ("B", "A", 25, 40, 3)), bootstraps=0)
+    assert "sides swapped" in twice.warnings[0]
+    assert not arena(counted(("A", "B", 40, 25, 3), ("B", "A", 26, 39, 3)), bootstraps=0).warnings

@@ -242,3 +242,41 @@ def test_the_order_of_rows_changes_nothing():
 def test_what_cannot_be_ranked_is_refused(columns, options, message):
     with pytest.raises(EvalplanError, match=message):
         leaderboard(pd.DataFrame(columns), **options)
+
+
+def equal_models_in_clusters(sizes, seed):
+    rng, cluster = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    scores = 0.5 + 0.05 * rng.normal(size=(len(sizes), 2))[cluster]
+    scores += rng.uniform(-0.15, 0.15, scores.shape)
+    return pd.DataFrame(scores, columns=["a", "b"]).assign(cluster=cluster)
+
+
+def test_one_large_cluster_does_not_make_a_winner():
+    sizes, false = np.array([600] + [10] * 40), 0
+    for seed in range(60):
+        result = leaderboard(equal_models_in_clusters(sizes, seed), bootstraps=0)
+        (pair,) = result.adjacent
+        false += "clustered" not in pair.unresolved_under
+        assert "the largest has 600 of 1,000" in result.warnings[0]
+        error = pair.standard_error * (1 + (sizes @ sizes / 1000 - 1) * pair.icc) ** 0.5
+        assert pair.p_clustered == pytest.approx(2 * stats.t.sf(pair.gap / error, 40))
+    assert false <= 6
+
+
+def test_resampling_two_clusters_does_not_make_a_winner():
+    tables = (equal_models_in_clusters([100, 100], seed) for seed in range(80))
+    counts = [unresolved(leaderboard(t, bootstraps=200))["cluster_bootstrap"] for t in tables]
+    assert counts.count(0) <= 8
+
+
+@pytest.mark.parametrize(("differing", "warned"), [(4, True), (19, True), (20, False)])
+def test_graded_scores_that_seldom_differ_are_pointed_out(differing, warned):
+    same = [0.4, 0.8] * 200
+    table = pd.DataFrame({"a": same + [0.6] * differing, "b": same + [0.4] * differing})
+    assert any("fewer than 20 items differ" in w for w in leaderboard(table).warnings) == warned
+
+
+def test_bounds_on_an_open_scale_say_what_they_assume():
+    result = leaderboard(pd.DataFrame({"a": [3, 9, None, 4], "b": [2, 7, 5, 1]}))
+    assert result.models[0].score_bounds == (16 / 4, 25 / 4)  # The scale takes in 0.
+    assert "no missing score lies outside" in result.warnings[-1]
