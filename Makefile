@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 DEMO_DIR ?= demo-study
 
@@ -9,10 +10,10 @@ demo: .venv/demo-installed
 	$(BIN)/evalplan demo $(DEMO_DIR)
 
 test: .venv/dev-installed
-	$(BIN)/pytest -m "not vllm"
+	$(PYTEST) -m "not vllm"
 
 test-quick: .venv/dev-installed
-	$(BIN)/pytest -m "not vllm and not model and not ray"
+	$(PYTEST) -m "not vllm and not model and not ray"
 
 test-vllm: .venv-vllm/env.sh
 	. .venv-vllm/env.sh && pytest -m vllm tests/real_models

@@ -143,7 +143,7 @@ def compare(
             "The items come in clusters, and were taken as independent. For a claim that reaches "
             "beyond these clusters, add --cluster."
         )
-    warnings = list(dict.fromkeys([*warnings, *cautions(result)]))
+    warnings = list(dict.fromkeys([*warnings, *cautions(result, statistics.differing_items())]))
     return result.model_copy(update={"summary": closing_sentence(result), "warnings": warnings})
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalplan.analysis.arrays import Floats, Integers, Interval, exact_variance
+from evalplan.analysis.arrays import FLOAT_NOISE, Floats, Integers, Interval, exact_variance
 from evalplan.analysis.clusters import clustered_test, units_of
 from evalplan.analysis.mcnemar import mcnemar_interval, mcnemar_p
 from evalplan.analysis.missing import gap_bounds, mean_bounds
@@ -56,6 +56,9 @@ class PairStatistics:
         if self._clusters is not None:
             name = "cluster-sign" if test.method == "sign" else "cluster-t"
         return GapTest(name, test.gap, test.standard_error, interval, p_value, only_a, only_b)
+
+    def differing_items(self) -> int:
+        return int(np.sum(abs(self._differences) > FLOAT_NOISE * self._scale.span))
 
     def accuracy(self, side: Side, method: ProportionMethod) -> Accuracy:
         means, (bottom, top) = self._means(side), self._scale.bounds

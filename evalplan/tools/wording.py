@@ -71,8 +71,13 @@ def measure_cautions(metric: str | None, lower_is_better: bool, tasks: int) -> l
     return found
 
 
-def cautions(result: "Comparison") -> list[str]:
+def cautions(result: "Comparison", differing_items: int) -> list[str]:
     found = []
+    if result.test == "paired-t" and differing_items < min(FEW_UNITS, result.items / 2):
+        found.append(
+            f"Only {differing_items} items differ, too few to trust a t-test and its interval. "
+            "--permutations gives a p-value that holds."
+        )
     if missing := result.missing:
         low, high = (amount(bound, result.unit, "+") for bound in missing.gap_bounds)
         lost = missing.unscored_samples_a, missing.unscored_samples_b

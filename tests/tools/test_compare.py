@@ -212,3 +212,8 @@ def test_two_models_of_one_table():
 def test_bad_options_are_named(options):
     with pytest.raises(EvalplanError, match=f"--{next(iter(options))} is"):
         run([1, 0], [0, 0], **options)
+
+
+def test_a_t_test_on_a_handful_of_differing_items_is_cautioned():
+    result = run([0.5] * 400 + [1] * 4, [0.5] * 404)
+    assert any("Only 4 items differ" in warning for warning in result.warnings)
