@@ -14,6 +14,8 @@ from evalplan.errors import InputError
 MAX_VALUES = 2_000_000
 MAX_CONTAINERS = 400_000
 MAX_DEPTH = 32
+# Every field that every record of a list lacks becomes an error in memory.
+MAX_LISTED_RECORDS = 50_000
 _FAULTS_READ = 100_000
 
 
@@ -49,7 +51,7 @@ def parse(kind: type[R], raw: bytes, where: str) -> R:
     except RecursionError:
         raise InputError(
             f"{where} is past the limit of {MAX_VALUES:,} values in {MAX_CONTAINERS:,} lists and "
-            f"objects, nested at most {MAX_DEPTH} deep."
+            f"objects, nested at most {MAX_DEPTH} deep, with {MAX_LISTED_RECORDS:,} objects a list."
         ) from None
     except ValueError as error:
         raise InputError(f"{where} is damaged: it is not JSON ({error}).") from None
@@ -79,10 +81,15 @@ def _load(raw: bytes) -> Any:
         level = [each for each in level if isinstance(each, dict | list)]
         if not level:
             return values
-        if (containers := containers + len(level)) > MAX_CONTAINERS:
+        containers += len(level)
+        if containers > MAX_CONTAINERS or any(map(_lists_too_many, level)):
             break
         level = [v for each in level for v in (each.values() if isinstance(each, dict) else each)]
     raise RecursionError
+
+
+def _lists_too_many(values: Any) -> bool:
+    return sum(isinstance(value, dict) for value in values) > MAX_LISTED_RECORDS
 
 
 def parse_line(kind: type[R], raw: bytes, file: str, number: int) -> R:

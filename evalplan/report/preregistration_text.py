@@ -18,7 +18,8 @@ from evalplan.study.frozen import FrozenStudy
 _COMPARISON_VERDICTS = (
     "One model is better: the adjusted p-value is at most alpha.",
     "No meaningful difference: otherwise, if the interval excludes the smallest effect both ways, "
-    "and score tests against that effect agree.",
+    "and score tests against that effect agree. A declared effect counts here, even for a pair "
+    "that is sized for a larger one.",
     "Inconclusive: any other result.",
 )
 _ORDERS = {

@@ -1,6 +1,7 @@
 """A study as one HTML page."""
 
-from evalplan.preregistration.plan import Pair
+from evalplan.preregistration.plan import Pair, PlannedComparison
+from evalplan.preregistration.results import ConfirmedComparison
 from evalplan.preregistration.sentences import plan_notes
 from evalplan.report import study_figures, study_tables, study_words
 from evalplan.report.html import render_page
@@ -19,9 +20,7 @@ _TONES |= {"pass": "good", "fail": "bad"}
 
 
 def study_page(dossier: Dossier, fixed: FixedDesign | None) -> str:
-    plan, results = dossier.plan, dossier.results
-    pairs = zip(plan.comparisons, results.comparisons, strict=True) if plan and results else ()
-    run = [(planned, result) for planned, result in pairs if result.items]
+    plan, run = dossier.plan, _pairs_run(dossier)
     return render_page(
         "study.html",
         title=f"{dossier.name}: evalplan report",
@@ -39,6 +38,18 @@ def study_page(dossier: Dossier, fixed: FixedDesign | None) -> str:
         most_pairs=MOST_DETAILED_PAIRS,
         excerpt=_excerpt,
     )
+
+
+def _pairs_run(dossier: Dossier) -> list[tuple[PlannedComparison, ConfirmedComparison]]:
+    """Each result has the smallest effect that its verdict uses, for the plot to show."""
+    plan, results = dossier.plan, dossier.results
+    if not (plan and results):
+        return []
+    return [
+        (planned, result.model_copy(update={"smallest_effect": plan.equivalence_margin(planned)}))
+        for planned, result in zip(plan.comparisons, results.comparisons, strict=True)
+        if result.items
+    ]
 
 
 def _disagreements(dossier: Dossier) -> list[Disagreements]:

@@ -53,7 +53,8 @@ def score_rows(study: FrozenStudy, stage: Stage) -> Rows:
 def answer_rows(study: FrozenStudy, stages: list[Stage]) -> Rows:
     others = _secondary_graders(study)
     columns = _KEY | {"greedy": bool} | _score_columns(others)
-    columns |= {"parsed": bool, "finish_reason": str, "reference": str, "text": str, "seed": int}
+    columns |= {"parsed": bool, "finish_reason": str, "reference": str, "text": str}
+    columns |= {"reasoning": str, "seed": int}
     columns |= {"prompt_tokens": int, "reply_tokens": int, "seconds": float}
     return Rows(columns, (row for stage in stages for row in _answers(study, stage, others)))
 
@@ -72,8 +73,8 @@ def _answers(study: FrozenStudy, stage: Stage, others: list[str]) -> Iterator[tu
             yield (
                 *(stage, answer.benchmark, model, answer.item_id, answer.sample),
                 *(answer.sample == GREEDY, *graded[stored.sha256], answer.finish_reason),
-                *(references[answer.benchmark, answer.item_id], answer.text, answer.seed),
-                *(answer.prompt_tokens, answer.reply_tokens, answer.seconds),
+                *(references[answer.benchmark, answer.item_id], answer.text, answer.reasoning),
+                *(answer.seed, answer.prompt_tokens, answer.reply_tokens, answer.seconds),
             )
 
 

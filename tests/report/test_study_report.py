@@ -168,3 +168,14 @@ def test_a_report_changes_nothing_but_its_own_file_and_follows_no_link(finished,
     evalplan.write_report(study)
     assert victim.read_text() == "mine"
     assert snapshot(study) == before | {study / "report.html": (study / "report.html").read_bytes()}
+
+
+def test_the_band_is_the_declared_effect_even_if_a_larger_one_was_planned(lab):
+    study = lab.piloted(**SMALL | {"plan": {"rule": "fixed", "smallest_effect": 0.01}})
+    assert evalplan.commit_plan(study, auto_effect=True).comparisons[0].smallest_effect > 0.1
+    evalplan.run_confirmation(study)
+    evalplan.write_report(study)
+    page = (study / "report.html").read_text()
+    ticks = [float(tick) for tick in re.findall(r'<span style="left: [\d.]+%">(.+?)<', page)]
+    width = float(re.search(r'class="band" style=".*?width: ([\d.]+)%', page)[1])
+    assert width / 100 * (ticks[-1] - ticks[0]) == pytest.approx(2, abs=0.02)

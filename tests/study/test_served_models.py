@@ -58,6 +58,9 @@ def test_a_study_on_a_flaky_server_ends_whole_and_holds_no_key(server, study):
     assert evalplan.audit(study).ok
     answer = read_lines(study / "confirmation/poor.jsonl")[0]
     assert (answer["text"], answer["reasoning"]) == ("It is 0.", "Or rather 5000.")
+    evalplan.export(study, answers=study / "a.csv", preregistration=study / "plan.md")
+    assert '"It is 0.","Or rather 5000."' in (study / "a.csv").read_text()
+    assert "its weights not pinned" in (study / "plan.md").read_text()
     lock = (study / "protocol.lock.json").read_text()
     assert json.loads(lock)["models"]["good"]["server"]["model"] == "served-v1"
     assert server.url not in lock

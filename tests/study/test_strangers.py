@@ -83,8 +83,13 @@ def test_the_longest_line_is_admitted_and_no_longer_one(finished, monkeypatch):
 @pytest.mark.parametrize("name", ["protocol.lock.json", "results.json", "pilot/good.jsonl"])
 @pytest.mark.parametrize(
     "text",
-    ["[" * 100_000, "[" * 33 + "]" * 33, "[" + "0," * 2_000_001 + "0]"],
-    ids=["deepest", "deep", "wide"],
+    [
+        "[" * 100_000,
+        "[" * 33 + "]" * 33,
+        "[" + "0," * 2_000_001 + "0]",
+        "[" + "{}," * 50_000 + "{}]",
+    ],
+    ids=["deepest", "deep", "wide", "records"],
 )
 def test_json_past_the_limits_fails(finished, name, text):
     study = finished()
