@@ -18,6 +18,7 @@ from evalplan.study.sheets import Sheets
 from evalplan.tools.calibration import CalibrationResult, PairCalibration, overall, pair_calibration
 
 _SUBSAMPLES = 50
+_MUCH_NOISIER = 1.2
 
 
 def calibrate_study(folder: Path, trials: int, rng: np.random.Generator) -> CalibrationResult:
@@ -37,6 +38,12 @@ def calibrate_study(folder: Path, trials: int, rng: np.random.Generator) -> Cali
             "differences will be quieter than these."
         )
     pairs = [_rehearse_pair(plan, planned, pilot, trials, rng) for planned in feasible]
+    warnings += [
+        f"{planned.label}: the pilot's gap is far from the planned one, and moving it there made "
+        "the items noisier than the plan assumes. The power shown is for those items."
+        for planned, pair in zip(feasible, pairs, strict=True)
+        if pair.true_variance > _MUCH_NOISIER * planned.planning_variance
+    ]
     return overall(str(folder), plan.settings.rule, trials, pairs, [], warnings)
 
 

@@ -20,6 +20,7 @@ class PairCalibration(Record):
     model_a: str
     model_b: str
     true_gap: float
+    true_variance: float
     effect: float
     """The gap that was planned for; under pilot-gap, the true one."""
     promised_power: float
@@ -76,6 +77,7 @@ def pair_calibration(
         model_a=names[1],
         model_b=names[2],
         true_gap=truth.gap,
+        true_variance=truth.variance,
         effect=effect,
         promised_power=goal.power,
         power=_mean(real.direction == wanted),

@@ -97,7 +97,7 @@ TAMPERING = [
     (rehashed(lambda p: p["settings"].update(alpha=0.2)), "settings.alpha is 0.2"),
     (rehashed(lambda p: p["files"].update({"../x": "0"})), r"\.\./x is missing"),
     (verdict(verdict="b_better"), "comparisons.0.verdict is 'b_better'"),
-    (verdict(p_value=1e-30), "comparisons.0.p_value"),
+    (verdict(p_value=0.5), "comparisons.0.p_value"),
     (lambda s: retype(s, "pilot: 24", "pilot: 25"), "items.pilot: frozen as 24"),
 ]
 

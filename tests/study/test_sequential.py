@@ -179,3 +179,11 @@ def test_calibrate_rehearses_a_studys_own_plan(lab, question, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(InputError, match="as it is"):
         evalplan.calibrate(study, rule="fixed")
+
+
+def test_calibrate_says_when_moving_the_gap_changes_the_variance(lab):
+    def warned(good, poor):
+        study = lab.piloted({"good": good, "poor": poor}, 900, f"{good}", plan=PLAN)
+        return any("noisier" in each for each in evalplan.calibrate(study, trials=10).warnings)
+
+    assert (warned(0.98, 0.02), warned(0.55, 0.45)) == (True, False)
