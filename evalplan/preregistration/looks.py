@@ -22,7 +22,7 @@ MIN_ITEMS = 16
 _T_ALLOWANCE = 2
 # A gap of the smallest effect may consist of rare whole-point disagreements. A sequential study
 # does not give up before it would have met this many, however small its variance looks.
-_RARE_DISAGREEMENTS = 6
+RARE_DISAGREEMENTS = 6
 
 
 class Stop(IntEnum):
@@ -47,7 +47,7 @@ def information_items(
 def _fewest_items(effect: Floats | float, margin: float | None) -> Floats:
     """The margin test allows for rare disagreements by itself."""
     fewest: Floats = np.ceil(
-        np.round(_RARE_DISAGREEMENTS * (margin is None) / np.asarray(effect), 6)
+        np.round(RARE_DISAGREEMENTS * (margin is None) / np.asarray(effect), 6)
     )
     return fewest
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalplan.preregistration.looks import MIN_ITEMS
+from evalplan.preregistration.looks import MIN_ITEMS, RARE_DISAGREEMENTS
 from evalplan.preregistration.plan import Plan, PlannedComparison
 from evalplan.preregistration.sentences import plan_notes
 from evalplan.protocol.prompts import Wording, wording
@@ -154,6 +154,13 @@ def _sizes(plan: Plan) -> Iterator[str]:
         yield (
             "A look is due when the items reach its share of the information, by the variance so "
             f"far, and not before {MIN_ITEMS} items. The last item available is the last look."
+        )
+    if any(planned.sequential and planned.at_least is None for planned in plan.comparisons):
+        yield (
+            "A pair stops early for a difference only if a score test, which allows for rare large "
+            f"disagreements, reaches the last bound too. It takes at least {RARE_DISAGREEMENTS} "
+            "over the smallest effect items before it gives up, and is never found significant "
+            "after a stop for futility."
         )
     designs: dict[object, list[PlannedComparison]] = {}
     for planned in plan.comparisons:
