@@ -23,7 +23,7 @@ from evalplan.preregistration.plan import Pair, PlannedComparison, longest_runs
 from evalplan.preregistration.sizing import PilotFigures, Sizer, plan_comparison
 from evalplan.protocol.reading import parse_protocol
 from evalplan.protocol.templates import template_text
-from evalplan.report import study_views
+from evalplan.report import audit_views, study_views
 from evalplan.report.progress import terminal_progress
 from evalplan.report.terminal import count, figure, percent, points, print_table, say
 
@@ -108,7 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         confirmation = evalplan.run_confirmation(folder, progress=progress)
     show(console, outcomes | {"this run": (plan.comparisons, confirmation.comparisons)})
     audit = evalplan.audit(folder, expect=plan.plan_hash)
-    study_views.show_audit(console, audit)
+    audit_views.show_audit(console, audit)
     return 0 if audit.ok else 1
 
 

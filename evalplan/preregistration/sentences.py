@@ -81,9 +81,10 @@ def why_not_run(planned: PlannedComparison, plan: Plan) -> str:
 def result_sentence(result: ConfirmedComparison, planned: PlannedComparison, plan: Plan) -> str:
     if result.gap is None:
         return f"Not run. {why_not_run(planned, plan)}"
-    finding = _claim_finding(result, planned)
     if result.at_least is None:
         finding = _comparison_finding(result, plan.equivalence_margin(planned))
+    else:
+        finding = _claim_finding(result, planned)
     parts = [
         EXPLORATORY * result.exploratory,
         finding,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from evalplan.report.audit_views import show_audit as show_audit
+from evalplan.report.audit_views import show_audit
 from evalplan.report.terminal import (
     MISSING,
     count,
@@ -23,13 +23,13 @@ from evalplan.report.terminal import (
 
 if TYPE_CHECKING:
     from evalplan.preregistration.plan import PlannedComparison
+    from evalplan.preregistration.results import ModelSummary
     from evalplan.study.commit import PlanResult
     from evalplan.study.confirmation import ConfirmationResult
     from evalplan.study.demonstration import DemoResult
     from evalplan.study.pilot import PilotResult
     from evalplan.study.standing import StatusResult
     from evalplan.study.starting import InitResult
-    from evalplan.study.summaries import ModelSummary
 
 _PAIR = ["benchmark", "A", "B"]
 _STATES = {

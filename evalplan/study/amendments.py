@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from evalplan.preregistration.amendment import (
-    Amendment,
     Impact,
     Seen,
     lock_changes,
@@ -20,17 +19,12 @@ from evalplan.protocol.split import content_key
 from evalplan.records import digest_file
 from evalplan.runner.store import StoredAnswer, read_answers, request_digest
 from evalplan.study.findings import Findings
-from evalplan.study.folder import PathLike, Stage, StudyFolder
-from evalplan.study.frozen import FrozenStudy, open_study
+from evalplan.study.folder import Stage, StudyFolder
+from evalplan.study.frozen import FrozenStudy
 from evalplan.study.integrity import changed_files
 from evalplan.study.workload import Workload, continued_workload, pilot_workload
 
 STAGES: tuple[Stage, ...] = ("pilot", "confirmation")
-
-
-def read_amendments(folder: PathLike) -> list[Amendment]:
-    place = StudyFolder(folder)
-    return [version.amendment for version in open_study(place).history] if place.is_frozen else []
 
 
 def seen_in(folder: StudyFolder) -> Seen:

@@ -1,7 +1,6 @@
 """Stage 2: size the confirmation from the pilot, and commit the plan under a hash."""
 
 from contextlib import nullcontext
-from pathlib import Path
 
 from evalplan.errors import InputError, StageRefusedError
 from evalplan.preregistration.plan import Cost, Plan, PlannedComparison
@@ -14,6 +13,7 @@ from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.git import commit_files, require_repository
 from evalplan.study.planning import build_plan
 from evalplan.study.proof_of_order import stamp, stamped_at, write_request
+from evalplan.study.publishing import archived_files
 from evalplan.study.review import trusted_pilot
 from evalplan.study.sheets import Sheets
 
@@ -112,9 +112,7 @@ def _plan_once(
 
 
 def _commit_to_git(study: FrozenStudy, plan_hash: str | None) -> str:
-    pins = (pin for benchmark in study.lock.benchmarks.values() for pin in benchmark.graders)
-    graders = {Path(pin.name.rpartition(":")[0]).as_posix() for pin in pins if pin.is_user_code}
-    names = [*map(study.folder.name, study.folder.published_files()), *sorted(graders)]
+    names = [study.folder.name(path) for path in archived_files(study)]
     return commit_files(study.folder, names, f"Commit the plan {plan_hash}")
 
 

@@ -6,7 +6,7 @@ from typing import overload
 
 from evalplan.errors import StageRefusedError
 from evalplan.preregistration.course import Course
-from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison
+from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison, ModelSummary
 from evalplan.records import Record, to_document
 from evalplan.runner.progress import Progress
 from evalplan.runner.ray_placement import placement_for
@@ -20,7 +20,7 @@ from evalplan.study.outcome import check_results, outcome_sentences, replay_conf
 from evalplan.study.proof_of_order import require_token
 from evalplan.study.review import graders_to_rerun
 from evalplan.study.server_warnings import server_warnings
-from evalplan.study.summaries import ModelSummary, stage_warnings
+from evalplan.study.summaries import stage_warnings
 from evalplan.study.unfinished import Unfinished, unfinished
 from evalplan.study.workload import confirmation_workload
 

@@ -4,10 +4,10 @@ from evalplan.preregistration.course import Course
 from evalplan.preregistration.plan import Plan
 from evalplan.preregistration.results import (
     OtherScores,
+    Results,
     claim_outcomes,
     confirm,
 )
-from evalplan.preregistration.results import Results as Results
 from evalplan.preregistration.sentences import result_sentence
 from evalplan.study.findings import Findings
 from evalplan.study.folder import StudyFolder

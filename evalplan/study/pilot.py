@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import overload
 
 from evalplan.errors import StageRefusedError
+from evalplan.preregistration.results import ModelSummary
 from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
 from evalplan.records import Record
@@ -19,7 +20,7 @@ from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.models import chosen_models
 from evalplan.study.review import trusted_pilot
 from evalplan.study.server_warnings import server_warnings
-from evalplan.study.summaries import ModelSummary, stage_warnings, summarise
+from evalplan.study.summaries import stage_warnings, summarise
 from evalplan.study.unfinished import Unfinished, unfinished
 from evalplan.study.workload import pilot_workload
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalplan.analysis.arrays import FLOAT_NOISE
-from evalplan.preregistration.results import ModelSummary as ModelSummary
+from evalplan.preregistration.results import ModelSummary
 from evalplan.protocol.schema import Protocol
 from evalplan.study.sheets import Sheet, Sheets
 
