@@ -20,6 +20,7 @@ from evalplan.protocol.presets import PRESETS
 from evalplan.runner.engine_process import running_engine
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.engines.transformers_engine import DEFAULT_BATCH_SIZE
+from evalplan.runner.engines.vllm_engine import CPU_ARGUMENTS
 from evalplan.runner.preflight import preflight
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -48,14 +49,13 @@ def bare_vllm(spec: ModelSpec) -> Side:
     from vllm import LLM, SamplingParams
     from vllm.platforms import current_platform
 
-    on_cpu = {"enforce_eager": True, "enable_chunked_prefill": False}
     llm = LLM(
         MODEL,
         dtype=spec.dtype,
         max_model_len=spec.context,
         generation_config="vllm",
         **spec.engine_args,
-        **(on_cpu if current_platform.is_cpu() else {}),
+        **(CPU_ARGUMENTS if current_platform.is_cpu() else {}),
     )
 
     def answer(requests: Sequence[Request]) -> int:

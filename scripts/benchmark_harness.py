@@ -4,7 +4,7 @@
     python scripts/benchmark_harness.py gsm8k-test.jsonl
 
 Both collect and grade one greedy and five sampled answers of one model to the same prompts. The
-harness is given the pilot's items and context. Exits with 1 if `run-pilot` is the slower.
+harness is given the pilot's items and engine settings. Exits with 1 if `run-pilot` is the slower.
 """
 
 import argparse
@@ -21,6 +21,7 @@ import psutil
 import yaml
 
 from evalplan.protocol.presets import PRESETS
+from evalplan.runner.engines.vllm_engine import CPU_ARGUMENTS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BIN = Path(sys.executable).parent
@@ -84,11 +85,9 @@ def harness_command(study: Path, options: argparse.Namespace) -> list[object]:
         (tasks / f"{name}.yaml").write_text(yaml.safe_dump(task))
     pin = json.loads((study / "protocol.lock.json").read_bytes())["models"]["timed"]
     model = f"pretrained={MODEL},dtype={pin['dtype']},max_model_len={pin['context']}"
-    if (
-        json.loads((study / "runs/pilot/timed.1.json").read_bytes())["environment"]["device"]
-        == "cpu"
-    ):
-        model += ",enforce_eager=True,enable_chunked_prefill=False"
+    run = json.loads((study / "runs/pilot/timed.1.json").read_bytes())
+    if run["environment"]["device"] == "cpu":
+        model += "".join(f",{key}={value}" for key, value in CPU_ARGUMENTS.items())
     command = [BIN / "lm_eval", "--model=vllm", f"--model_args={model}", "--batch_size=auto"]
     command += ["--tasks=greedy,sampled", f"--include_path={tasks}", "--apply_chat_template"]
     return [*command, "--log_samples", f"--output_path={tasks / 'results'}"]

@@ -16,6 +16,7 @@ Dtype = Literal["float32", "float16", "bfloat16"]
 SPEED_ARGUMENTS = frozenset(
     {
         "batch_size",
+        "block_size",
         "cache_dir",
         "concurrency",
         "cpu_offload_gb",
@@ -71,7 +72,7 @@ def _iso_date(text: str) -> str:
         raise fault(f"must be a date as year-month-day, such as 2026-01-31, not {text}.") from None
 
 
-Auto = BeforeValidator(_auto_as_none)
+AutoAsNone = BeforeValidator(_auto_as_none)
 
 
 class Prompting(Section):
@@ -94,9 +95,9 @@ class Model(Prompting):
     base_url: BaseUrl | None = None
     api_key_env: KeyVariable | None = None
     # For these three, None is `auto`: freezing reads them from the model.
-    dtype: Annotated[Dtype | None, Auto] = None
-    context: Annotated[Annotated[int, Field(ge=2)] | None, Auto] = None
-    chat_template: Annotated[bool | None, Auto] = None
+    dtype: Annotated[Dtype | None, AutoAsNone] = None
+    context: Annotated[Annotated[int, Field(ge=2)] | None, AutoAsNone] = None
+    chat_template: Annotated[bool | None, AutoAsNone] = None
     template_args: PassedThrough = Field(default_factory=dict)
     template_date: Annotated[str, AfterValidator(_iso_date)] = "2026-01-01"
     benchmarks: dict[str, Prompting] = Field(default_factory=dict)

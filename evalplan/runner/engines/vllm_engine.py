@@ -12,7 +12,8 @@ from evalplan.runner.engines.environment import describe_environment
 from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
 
 # On a CPU, chunked prefill crashes a few hundred seeded requests, and compiling takes minutes.
-_CPU_ARGUMENTS = {"enable_chunked_prefill": False, "enforce_eager": True}
+# An item's samples share only whole blocks of their prompt, and a CPU's hold 128 tokens by default.
+CPU_ARGUMENTS = {"enable_chunked_prefill": False, "enforce_eager": True, "block_size": 32}
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
@@ -25,7 +26,7 @@ class VllmEngine:
 
         self._encoder = PromptEncoder(spec)
         self._adapter, adapter_arguments = _adapter(spec)
-        defaults = (_CPU_ARGUMENTS if current_platform.is_cpu() else {}) | adapter_arguments
+        defaults = (CPU_ARGUMENTS if current_platform.is_cpu() else {}) | adapter_arguments
         self._llm = vllm.LLM(
             model=spec.source,
             revision=spec.revision,
