@@ -13,6 +13,7 @@ from evalplan.report.unfinished_view import show_unfinished
 from evalplan.runner.progress import Progress
 
 T = TypeVar("T")
+UNDECIDED = 3
 INTERRUPTED = 130
 
 ModelsOption = Annotated[
@@ -30,7 +31,7 @@ def run_stage(
     view: Callable[[Console, T], None],
     as_json: bool,
 ) -> T:
-    """The finished stage's result. A job that leaves the rest to others exits here, with 0."""
+    """The finished stage's result. A job that leaves the rest to others exits here."""
 
     def show(console: Console, result: "T | evalplan.Unfinished") -> None:
         if isinstance(result, evalplan.Unfinished):
@@ -44,5 +45,6 @@ def run_stage(
         say(Console(stderr=True), "Interrupted. The same command resumes.")
         raise typer.Exit(INTERRUPTED) from None
     if isinstance(result, evalplan.Unfinished):
-        raise typer.Exit
+        # A gate must not pass because part of it has yet to run.
+        raise typer.Exit(UNDECIDED if result.undecided_claims else 0)
     return result

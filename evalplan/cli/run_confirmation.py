@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import evalplan
-from evalplan.cli.collecting import ModelsOption, RayOption, run_stage
+from evalplan.cli.collecting import UNDECIDED, ModelsOption, RayOption, run_stage
 from evalplan.cli.output import JsonFlag, StudyArgument
 from evalplan.report.study_views import show_confirmation
 
@@ -27,4 +27,4 @@ def run_confirmation(
         as_json,
     )
     verdicts = {claim.verdict for claim in result.claims}
-    raise typer.Exit(1 if "fail" in verdicts else 3 if verdicts - {"pass"} else 0)
+    raise typer.Exit(1 if "fail" in verdicts else UNDECIDED if verdicts - {"pass"} else 0)

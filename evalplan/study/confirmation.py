@@ -30,6 +30,8 @@ class ComparisonResult(ConfirmedComparison):
 
 
 class ConfirmationResult(Record):
+    """The verdict of each comparison or claim, and how each model did on the fresh items."""
+
     plan_hash: str
     answers: int
     comparisons: list[ComparisonResult]
@@ -101,7 +103,7 @@ def run_confirmation(
         finished = place.results.exists()
         if not finished:
             if owed:
-                return unfinished(place, "confirmation", own, owed)
+                return unfinished(place, "confirmation", own, owed, len(study.protocol.claims))
             collector.write_scores()
         findings = Findings()
         rerun = graders_to_rerun(study, findings, allow_code=False) if finished else {}

@@ -70,6 +70,15 @@ def test_a_job_says_what_the_next_look_waits_for(lab):
     assert not (study / "results.json").exists()
 
 
+def test_a_gate_does_not_pass_on_a_job_that_leaves_its_claim_undecided(lab):
+    study = lab.planned(claims=[{"model": "poor", "baseline": "good", "at_least": -0.2}])
+    codes = [
+        CliRunner().invoke(app, ["run-confirmation", str(study), "--models", model]).exit_code
+        for model in ("poor", "good")
+    ]
+    assert codes == [3, 1]
+
+
 @pytest.mark.parametrize("models", ["good", None])
 def test_a_second_process_on_the_same_model_is_refused(lab, models):
     study = lab.study()
