@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING
 from evalplan.version import __version__
 
 if TYPE_CHECKING:
+    from evalplan.errors import EngineError as EngineError
     from evalplan.errors import EvalplanError as EvalplanError
+    from evalplan.errors import GraderError as GraderError
+    from evalplan.errors import InputError as InputError
+    from evalplan.errors import MissingExtraError as MissingExtraError
+    from evalplan.errors import StageRefusedError as StageRefusedError
     from evalplan.protocol.graders import Grade as Grade
     from evalplan.protocol.graders import grade as grade
     from evalplan.report.exporting import ExportResult as ExportResult
@@ -45,7 +50,14 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `evalplan --help` does not wait for scipy.
 _PUBLIC = {
-    "errors": ["EvalplanError"],
+    "errors": [
+        "EngineError",
+        "EvalplanError",
+        "GraderError",
+        "InputError",
+        "MissingExtraError",
+        "StageRefusedError",
+    ],
     "protocol.graders": ["Grade", "grade"],
     "report.exporting": ["ExportResult", "export"],
     "report.study_report": ["ReportResult", "write_report"],

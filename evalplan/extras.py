@@ -10,5 +10,5 @@ def require(module: str, *, extra: str, needed_for: str) -> None:
     if find_spec(module) is None:
         raise MissingExtraError(
             f"{needed_for} needs the {module} package, which comes with the `{extra}` extra. "
-            f'In the evalplan checkout, run: pip install ".[{extra}]"'
+            f'Where evalplan is installed, run: pip install "evalplan[{extra}]"'
         )

@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from evalplan.analysis import after_stopping, margins
-from evalplan.analysis.arrays import Floats, Integers
+from evalplan.analysis.arrays import Flags, Floats, Integers
 from evalplan.analysis.boundaries import Boundaries
 from evalplan.analysis.tally import Tally, t_as_z, t_limit
-
-Flags = NDArray[np.bool_]
 
 MIN_ITEMS = 16
 # What a t-test needs beyond a z-test, at the usual alpha (Guenther 1981).

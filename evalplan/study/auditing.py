@@ -27,6 +27,8 @@ from evalplan.study.workload import confirmation_workload, pilot_workload
 
 
 class AuditResult(Record):
+    """Each check and its outcome. `ok` is true if none failed."""
+
     ok: bool
     plan_hash: str | None
     checks: list[Check]

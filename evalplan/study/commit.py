@@ -19,6 +19,8 @@ from evalplan.study.sheets import Sheets
 
 
 class PlanResult(Record):
+    """The size of each comparison, what it will cost, and the hash to publish."""
+
     plan_hash: str | None
     """None for a dry run of a plan that is not committed."""
     newly_committed: bool

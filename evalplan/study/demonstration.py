@@ -13,6 +13,8 @@ from evalplan.study.starting import init
 
 
 class DemoResult(ConfirmationResult):
+    """A whole study: its confirmation, with what the other stages returned."""
+
     pilot: PilotResult
     plan: PlanResult
     audit: AuditResult

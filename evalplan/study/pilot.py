@@ -26,6 +26,8 @@ from evalplan.study.workload import pilot_workload
 
 
 class PilotResult(Record):
+    """How each model did on the pilot items. No verdict rests on these."""
+
     study: str
     answers: int
     models: list[ModelSummary]

@@ -7,6 +7,8 @@ from evalplan.study.folder import PathLike, StudyFolder
 
 
 class InitResult(Record):
+    """Where the new protocol was written."""
+
     folder: str
     protocol: str
     template: str
