@@ -30,7 +30,7 @@ class Record(BaseModel):
 R = TypeVar("R", bound=Record)
 
 # json.dumps would build a new encoder on each of millions of calls.
-_encode_line = json.JSONEncoder(allow_nan=False).encode
+_encode_line = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 _encode_values = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
@@ -41,7 +41,8 @@ def to_document(record: Record) -> bytes:
 
 
 def to_line(record: Record) -> bytes:
-    return _encode_line(record.model_dump()).encode() + b"\n"
+    """For a record that holds no other."""
+    return _encode_line(vars(record)).encode() + b"\n"
 
 
 def parse(kind: type[R], raw: bytes, where: str) -> R:

@@ -59,8 +59,8 @@ def check_grader(pin: GraderPin, root: Path) -> None:
         _pinned_source(pin, root)
     elif pin.version != graders.VERSIONS[pin.name]:
         raise StageRefusedError(
-            f"The study is frozen with version {pin.version} of the `{pin.name}` grader, and this "
-            f"evalplan has version {graders.VERSIONS[pin.name]}. Use the evalplan that froze it."
+            f"The study is frozen with version {pin.version} of the `{pin.name}` grader, which "
+            "this evalplan does not know. Upgrade evalplan."
         )
 
 

@@ -1,6 +1,8 @@
 """One seed for each answer."""
 
-from evalplan.records import digest_values
+from functools import lru_cache
+
+from evalplan.records import digest, digest_values
 
 GREEDY = 0
 """The sample number of the greedy answer. Sampled answers count from 1."""
@@ -21,5 +23,10 @@ def answer_seed(
 
     Without a `model`, every model gets the same stream on an item and sample.
     """
-    hashed = digest_values("answer", study_seed, entropy, model, benchmark, item_id, sample)
-    return int(hashed[:_HEX_DIGITS], 16)
+    item = _item_digest(study_seed, entropy, model, benchmark, item_id)
+    return int(digest(f"{item} {sample}".encode())[:_HEX_DIGITS], 16)
+
+
+@lru_cache(maxsize=4096)
+def _item_digest(*identity: object) -> str:
+    return digest_values("answer", *identity)

@@ -53,7 +53,7 @@ def probe_server(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
 
 def _trial(request: Request) -> Request:
     short = min(request.max_tokens, _TRIAL_TOKENS)
-    return replace(request, seed=_SEED, temperature=1.0, max_tokens=short, allowed=())
+    return request._replace(seed=_SEED, temperature=1.0, max_tokens=short, allowed=())
 
 
 def _check_fit(spec: ModelSpec, request: Request, prompt: int, context: int | None) -> None:
@@ -106,7 +106,7 @@ class _Probe:
         raise ServerError(f"{error}{fix if named else ''}", error.status)
 
     def obeys(self, request: Request) -> bool:
-        trial = replace(_trial(request), max_tokens=request.max_tokens, allowed=_NEVER_BY_CHANCE)
+        trial = _trial(request)._replace(max_tokens=request.max_tokens, allowed=_NEVER_BY_CHANCE)
         if self.ask(trial, may_omit=True).text.strip() in _NEVER_BY_CHANCE:
             return True
         self.omitted |= {*CONSTRAINT_FIELDS}

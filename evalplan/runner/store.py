@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -71,7 +72,11 @@ class StoredAnswer:
 
 def request_digest(request: Request) -> str:
     wording = (request.system, request.user, request.stop, request.allowed, request.max_tokens)
-    return digest_values(*wording, request.temperature, request.top_p, request.top_k)
+    return _shared_digest(*wording, request.temperature, request.top_p, request.top_k)
+
+
+# An item's samples arrive close together, and all but the greedy one share a digest.
+_shared_digest = lru_cache(maxsize=1024, typed=True)(digest_values)
 
 
 def read_answers(

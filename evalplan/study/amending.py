@@ -9,7 +9,7 @@ from evalplan.preregistration.amendment import Amendment, lock_changes, same_mod
 from evalplan.preregistration.goals import goals_of
 from evalplan.protocol.lock import Lock
 from evalplan.protocol.reading import read_protocol
-from evalplan.records import Record, digest, to_document, to_line
+from evalplan.records import Record, digest, to_document
 from evalplan.runner.placement import Placement
 from evalplan.runner.progress import Progress
 from evalplan.study.amendments import (
@@ -31,6 +31,8 @@ MAX_REASON_LENGTH = 10_000
 
 
 class AmendResult(Record):
+    """The amendment as recorded, and the answers that still apply after it."""
+
     amendment: Amendment
     pilot_answers_kept: int
     pilot_answers_to_collect: int
@@ -120,7 +122,7 @@ def _replace_version(old: FrozenStudy, draft: Draft, record: Amendment) -> Froze
     )
     for stage in STAGES:
         for model in study.protocol.models:
-            if lines := [to_line(stored.answer) for stored in kept_answers(study, stage, model)]:
+            if lines := [stored.line for stored in kept_answers(study, stage, model)]:
                 folder.write(folder.answers(stage, model), lines)
             if same_model(old.lock, study.lock, model):
                 for number, run in enumerate(archive.runs(stage, model), 1):

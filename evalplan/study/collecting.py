@@ -94,16 +94,17 @@ class Collector:
     def _owed(self, asked: Mapping[Cell, int]) -> dict[str, int]:
         owed: Counter[str] = Counter()
         for cell, sheet in self.sheets.items():
-            owed[cell[0]] += int((~sheet.filled[: asked.get(cell, 0)]).sum())
+            owed[cell[0]] += sheet.count_missing(asked.get(cell, 0))
         return dict(+owed)
 
     def _job(self, name: str, size: int, asked: Mapping[Cell, int]) -> Job:
         def list_requests() -> list[Request]:
             return [
-                self._workload.request(sheet.assignment, item, sample)
+                request
                 for cell, sheet in self.sheets.items()
                 if cell[0] == name
-                for item, sample in sheet.missing(asked.get(cell, 0))
+                for item, samples in sheet.missing(asked.get(cell, 0))
+                for request in self._workload.item_requests(sheet.assignment, item, samples)
             ]
 
         return Job(pinned_spec(self._study, self._current, name), size, list_requests)

@@ -27,7 +27,7 @@ def replay_confirmation(
     workload = confirmation_workload(study, plan, plan_hash)
     sheets, course = review_stage(study, workload, findings, rerun), Course(plan)
     while course.next_round():
-        if any(sheets[cell].missing(items, most=1) for cell, items in course.asked.items()):
+        if any(sheets[cell].count_missing(items) for cell, items in course.asked.items()):
             check_extent(study.folder, workload, sheets, course.asked, findings, may_exceed=True)
             return None
         course.observe(lambda cell: sheets[cell].scores())

@@ -1,22 +1,21 @@
 """Reading a finished stage: every answer checked, matched with its score, and regraded."""
 
-import math
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
-from evalplan.errors import GraderError, MissingExtraError
+from evalplan.errors import MissingExtraError
 from evalplan.preregistration.plan import Cell
-from evalplan.protocol.grader_pins import check_grader
+from evalplan.protocol.grader_pins import check_grader, load_grader
 from evalplan.protocol.graders import Grader
-from evalplan.protocol.items import Item
-from evalplan.runner.store import Answer, AnswerKey, StoredAnswer
+from evalplan.runner.store import Answer, AnswerKey
 from evalplan.study.answers import checked_answers, describe
 from evalplan.study.findings import FAULTS_SHOWN, Findings
 from evalplan.study.folder import Stage, StudyFolder
 from evalplan.study.frozen import FrozenStudy
-from evalplan.study.scoring import Graders, Score, grade_answer, ready_grader
+from evalplan.study.regrading import regrading
+from evalplan.study.scoring import Graders, Score
 from evalplan.study.sheets import Sheets, empty_sheets
 from evalplan.study.workload import Workload, pilot_workload
 
@@ -35,7 +34,7 @@ def graders_to_rerun(study: FrozenStudy, findings: Findings, allow_code: bool) -
                     findings.skip(skipped, f"{reason}; {taken}")
                     continue
                 try:
-                    rerun[name][pin.name] = ready_grader(pin, study.folder.root)
+                    rerun[name][pin.name] = load_grader(pin, study.folder.root)
                 except MissingExtraError as error:
                     findings.skip(skipped, f"{taken}. {error}")
     return rerun
@@ -54,7 +53,11 @@ def review_stage(
     findings.checked(scores_check, f"each belongs to its answer; {regraded}")
     scores = _StoredScores(folder, stage, findings)
     sheets = empty_sheets(study, workload)
-    with findings.catching(answers_check):
+
+    def misgraded(fault: str) -> None:
+        findings.fault(scores_check, f"{folder.name(folder.scores(stage))}: {fault}")
+
+    with findings.catching(answers_check), regrading(rerun, misgraded) as regrade:
         for stored, item in checked_answers(folder, workload, findings):
             answer = stored.answer
             sheet = sheets[answer.model, answer.benchmark]
@@ -64,9 +67,7 @@ def review_stage(
                 continue
             if score.answer_sha256 != stored.sha256:
                 findings.fault(answers_check, f"{describe(stored)} changed after it was scored.")
-            graders = rerun.get(answer.benchmark, {})
-            for fault in _regrade(stored, item, score, graders, sheet.graders[0]):
-                findings.fault(scores_check, f"{folder.name(folder.scores(stage))}: {fault}")
+            regrade(stored, item, score)
             sheet.add(answer, score)
     for extra in scores.left_over():
         findings.fault(
@@ -89,10 +90,11 @@ def check_extent(
     check, whole = f"{workload.stage} answers", True
     for cell, sheet in sheets.items():
         where, items = folder.name(folder.answers(workload.stage, cell[0])), asked.get(cell, 0)
-        for item, sample in (shown := sheet.missing(items, most=FAULTS_SHOWN)):
+        lacking = ((item, n) for item, samples in sheet.missing(items) for n in samples)
+        for item, sample in (shown := list(islice(lacking, FAULTS_SHOWN))):
             whole = False
             findings.fault(check, f"{where} lacks {cell[1]} item {item.id}, sample {sample}.")
-        findings.count_more(check, int(np.count_nonzero(~sheet.filled[:items])) - len(shown))
+        findings.count_more(check, sheet.count_missing(items) - len(shown))
         for row in [] if may_exceed else np.flatnonzero(sheet.filled[items:].any(axis=1)):
             whole, item = False, sheet.assignment.items[items + int(row)]
             findings.fault(check, f"{where} answers {cell[1]} item {item.id}, after its last look.")
@@ -126,23 +128,6 @@ class _StoredScores:
 
     def left_over(self) -> Iterator[Score]:
         return chain(self._passed.values(), self._repeats, self._unread)
-
-
-def _regrade(
-    stored: StoredAnswer, item: Item, score: Score, graders: Mapping[str, Grader], primary: str
-) -> list[str]:
-    try:
-        grades = grade_answer(stored, item, graders)
-    except GraderError as error:
-        return [str(error)]
-    faults = [
-        f"{name} gives {describe(stored)} {grade.score:g}, not the stored {score.scores[name]:g}."
-        for name, grade in grades.items()
-        if not math.isclose(grade.score, score.scores[name], abs_tol=1e-9)
-    ]
-    if not faults and primary in grades and grades[primary].parsed != score.parsed:
-        faults.append(f"{describe(stored)} is wrongly marked as parsed or unparsed.")
-    return faults
 
 
 def review_pilot(study: FrozenStudy, findings: Findings, rerun: Graders) -> Sheets | None:

@@ -1,15 +1,13 @@
 """Grading stored text into score records."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from evalplan.errors import GraderError, StageRefusedError
 from evalplan.protocol import graders as built_ins
-from evalplan.protocol.grader_pins import GraderPin, load_grader
+from evalplan.protocol.grader_pins import load_grader
 from evalplan.protocol.graders import Grade, Grader
 from evalplan.protocol.items import Item
 from evalplan.records import Record
@@ -19,7 +17,6 @@ from evalplan.study.frozen import FrozenStudy
 
 Graders = Mapping[str, Mapping[str, Grader]]
 """By benchmark, then by name."""
-_GRADES_KEPT = 1024
 
 
 class Score(Record):
@@ -36,29 +33,11 @@ class Score(Record):
     """Of the answer's line, so that an audit can name a changed one."""
 
 
-def ready_grader(pin: GraderPin, root: Path) -> Grader:
-    """A built-in grader is a pure function, so samples with the same text are graded once."""
-    grader = load_grader(pin, root)
-    if pin.is_user_code:
-        return grader
-
-    @lru_cache(_GRADES_KEPT)
-    def graded(text: str, reference: str, labels: tuple[str, ...] | None) -> Grade:
-        return grader(text, reference, labels, {})
-
-    def remembering(
-        text: str, reference: str, labels: Sequence[str] | None, item: Mapping[str, str]
-    ) -> Grade:
-        return graded(text, reference, None if labels is None else tuple(labels))
-
-    return remembering
-
-
 def load_graders(study: FrozenStudy) -> Graders:
     """Every grader exactly as pinned, so that both stages are scored alike."""
     loaded: dict[str, dict[str, Grader]] = {}
     for name, benchmark in study.lock.benchmarks.items():
-        loaded[name] = {pin.name: ready_grader(pin, study.folder.root) for pin in benchmark.graders}
+        loaded[name] = {pin.name: load_grader(pin, study.folder.root) for pin in benchmark.graders}
         for pin in benchmark.graders:
             if pin.library and pin.library != built_ins.library_version(pin.name):
                 raise StageRefusedError(

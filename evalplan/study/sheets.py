@@ -1,14 +1,16 @@
 """One model's graded answers on one benchmark, as arrays of items × samples."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalplan.analysis.arrays import Floats
+from evalplan.analysis.arrays import Flags, Floats
+from evalplan.preregistration.plan import Cell
 from evalplan.protocol.items import Item
 from evalplan.protocol.seeds import GREEDY
 from evalplan.runner.store import Answer
@@ -61,11 +63,14 @@ class Sheet:
             values[2],
         )
 
-    def missing(self, items: int, most: int | None = None) -> list[tuple[Item, int]]:
-        """Each item and sample without an answer, among the first `items`; at `most` so many."""
-        rows = np.flatnonzero(~self.filled[:items].all(axis=1))[:most]
-        cells = np.argwhere(~self.filled[rows])[:most].tolist()
-        return [(self.assignment.items[int(rows[at])], self.samples[n]) for at, n in cells]
+    def missing(self, items: int) -> Iterator[tuple[Item, list[int]]]:
+        """Each of the first `items` that lacks an answer, with the samples that it lacks."""
+        for row in np.flatnonzero(~self.filled[:items].all(axis=1)).tolist():
+            lacking = compress(self.samples, (~self.filled[row]).tolist())
+            yield self.assignment.items[row], list(lacking)
+
+    def count_missing(self, items: int) -> int:
+        return int(np.count_nonzero(~self.filled[:items]))
 
     def head(self, items: int) -> "Sheet":
         """The first `items` rows, which must hold all the answers."""
@@ -87,7 +92,7 @@ class Sheet:
     def greedy_scores(self) -> Floats | None:
         return self._scores[self.graders[0]][:, :1] if self.samples[0] == GREEDY else None
 
-    def rate(self, flags: NDArray[np.bool_]) -> float:
+    def rate(self, flags: Flags) -> float:
         return float(flags[:, self._tested].mean())
 
     @property
@@ -102,8 +107,7 @@ class Sheet:
         return texts.shape[1] > 1 and bool((texts == texts[:, :1]).all())
 
 
-Sheets = dict[tuple[str, str], Sheet]
-"""By model and benchmark."""
+Sheets = dict[Cell, Sheet]
 
 
 def empty_sheets(study: FrozenStudy, workload: Workload) -> Sheets:

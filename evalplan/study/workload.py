@@ -1,6 +1,6 @@
 """The requests that a stage consists of. Collecting and auditing both derive them here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evalplan.preregistration.course import most_items
@@ -34,8 +34,7 @@ class Workload:
     stage: Stage
     plan_hash: str | None
     samples: Sequence[int]
-    assignments: dict[tuple[str, str], Assignment]
-    """By model and benchmark."""
+    assignments: dict[Cell, Assignment]
     entropy: str | None = None
     """What the confirmation's seeds derive from."""
 
@@ -69,7 +68,7 @@ class Workload:
         for assignment in self.assignments.values():
             if assignment.model == model:
                 for item in assignment.items:
-                    yield from (self.request(assignment, item, n) for n in self.samples)
+                    yield from self.item_requests(assignment, item, self.samples)
 
     def seed(self, assignment: Assignment, item_id: str, sample: int) -> int:
         decoding, benchmark = self.protocol.decoding, assignment.benchmark
@@ -77,25 +76,32 @@ class Workload:
         return answer_seed(decoding.seed, self.entropy, stream, benchmark, item_id, sample)
 
     def request(self, assignment: Assignment, item: Item, sample: int) -> Request:
+        return next(self.item_requests(assignment, item, [sample]))
+
+    def item_requests(
+        self, assignment: Assignment, item: Item, samples: Iterable[int]
+    ) -> Iterator[Request]:
         decoding, asked = self.protocol.decoding, assignment.wording
-        benchmark = assignment.benchmark
-        pattern = self.protocol.benchmarks[benchmark].constrain
+        pattern = self.protocol.benchmarks[assignment.benchmark].constrain
         labels = item.labels if pattern and item.labels else []
-        sampled = sample != GREEDY
-        return Request(
-            benchmark=benchmark,
-            item_id=item.id,
-            sample=sample,
-            system=asked.system,
-            user=asked.user_text(item.placeholders()),
-            seed=self.seed(assignment, item.id, sample),
-            temperature=decoding.temperature if sampled else 0.0,
-            top_p=decoding.top_p if sampled else 1.0,
-            top_k=decoding.top_k if sampled else 0,
-            max_tokens=asked.max_tokens,
-            stop=tuple(asked.stop),
-            allowed=tuple(str(pattern).replace("{label}", label) for label in labels),
-        )
+        allowed = tuple(str(pattern).replace("{label}", label) for label in labels)
+        user, stop = asked.user_text(item.placeholders()), tuple(asked.stop)
+        for sample in samples:
+            sampled = sample != GREEDY
+            yield Request(
+                benchmark=assignment.benchmark,
+                item_id=item.id,
+                sample=sample,
+                system=asked.system,
+                user=user,
+                seed=self.seed(assignment, item.id, sample),
+                temperature=decoding.temperature if sampled else 0.0,
+                top_p=decoding.top_p if sampled else 1.0,
+                top_k=decoding.top_k if sampled else 0,
+                max_tokens=asked.max_tokens,
+                stop=stop,
+                allowed=allowed,
+            )
 
 
 def pilot_workload(study: FrozenStudy) -> Workload:

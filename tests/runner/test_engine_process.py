@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -66,7 +65,7 @@ def test_a_crash_keeps_what_came_before_it(model):
 def test_a_large_batch_for_a_dead_engine_does_not_hang(model):
     def kill_then_ask(engine):
         os.kill(int(engine.environment["pid"]), 9)
-        list(engine.generate([replace(REQUESTS[0], user="x" * 1_000_000)]))
+        list(engine.generate([REQUESTS[0]._replace(user="x" * 1_000_000)]))
 
     with pytest.raises(EngineError, match="killed it for its memory"), running_engine(model()) as e:
         kill_then_ask(e)

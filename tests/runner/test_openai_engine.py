@@ -48,7 +48,7 @@ def message(**fields):
 
 
 def test_every_sampling_field_is_set(server):
-    asked = replace(ASKED, system="Be brief.", top_p=0.9, stop=("\n",))
+    asked = ASKED._replace(system="Be brief.", top_p=0.9, stop=("\n",))
     ask(spec(server, extra_body={"reasoning_effort": "low"}), asked)
     assert server.bodies == [
         {
@@ -77,7 +77,7 @@ def test_every_sampling_field_is_set(server):
 def test_concurrency_is_reached_and_never_passed(server):
     together = threading.Barrier(4, timeout=30)
     server.fault_for = lambda body: together.wait() * 0
-    requests = [replace(ASKED, user=f"{n} + 0", seed=0) for n in range(24)]
+    requests = [ASKED._replace(user=f"{n} + 0", seed=0) for n in range(24)]
     replies = dict(OpenAiEngine(spec(server, concurrency=4)).generate(requests))
     assert server.busiest == 4
     assert [replies[n].text.split()[-1] for n in range(24)] == [f"{n}." for n in range(24)]
@@ -142,7 +142,7 @@ def test_a_dead_server_is_given_up_early(server):
 )
 def test_what_counts_as_the_answer(server, choice, expected):
     server.faults = [choice]
-    reply = ask(spec(server), replace(ASKED, stop=("Q:",)))
+    reply = ask(spec(server), ASKED._replace(stop=("Q:",)))
     assert (reply.text, reply.reasoning, reply.finish_reason) == expected
 
 
@@ -193,6 +193,6 @@ def test_the_temperature_is_left_out_only_on_request(server):
 def test_the_longest_prompt_must_fit_the_servers_context(server):
     server.card = {"max_model_len": 30}
     assert preflight(spec(server), [ASKED]).context == 30
-    long = replace(ASKED, item_id="9", user="Now then, what is 2 + 3?")
+    long = ASKED._replace(item_id="9", user="Now then, what is 2 + 3?")
     with pytest.raises(InputError, match=r"item 9 of b .* over the context of 30"):
         preflight(spec(server), [ASKED, long, ASKED])

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 import evalplan
 from evalplan.errors import InputError, StageRefusedError
 from evalplan.records import digest_file
+from evalplan.study import regrading
 from tests.support.lab import Lab, edit_json, edit_lines, read_lines, retype, snapshot
 
 FRESH = "confirmation/good.jsonl"
@@ -106,6 +108,26 @@ TAMPERING = [
 def test_tampering_is_caught_and_named(study, tamper, named):
     tamper(study)
     assert re.search(named, faults(evalplan.audit(study)))
+
+
+@pytest.mark.parametrize("workers_die", [False, True])
+def test_other_processes_regrade_a_long_stage_alike(study, monkeypatch, workers_die):
+    line("scores/confirmation.jsonl", 30, scores={"numeric": 0.5})(study)
+    line("scores/confirmation.jsonl", 60, parsed=False)(study)
+    alone = evalplan.audit(study)
+    assert "not the stored 0.5" in faults(alone)
+    assert "wrongly marked" in faults(alone)
+    graded_here = []
+    grade_answer = regrading.grade_answer
+    monkeypatch.setattr(regrading, "ANSWERS_IN_THIS_PROCESS", 0)
+    monkeypatch.setattr(regrading, "BATCH_ANSWERS", 25)
+    monkeypatch.setattr(
+        regrading, "grade_answer", lambda *asked: graded_here.append(1) or grade_answer(*asked)
+    )
+    if workers_die:
+        monkeypatch.setattr(regrading, "grade_all", lambda replies: os._exit(1))
+    assert evalplan.audit(study) == alone
+    assert (len(graded_here) > 2 * 25) == workers_die
 
 
 @pytest.mark.parametrize("damage", ["removed", "emptied", "garbled"])

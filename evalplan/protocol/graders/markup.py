@@ -62,6 +62,7 @@ _COMMAND = re.compile(r"\\([A-Za-z]+|.)")
 _ANSWER_TAG = re.compile(r"<(/?)(?:final_)?answer>|<\|(?:begin|(end))_of_box\|>", re.IGNORECASE)
 _CALCULATOR_OR_HTML = re.compile(r"<<[^<>\n]{0,200}>>|</?(?:b|i|u|p|em|strong|br|code) ?/?>")
 _PLACEHOLDER = re.compile(r"<(-?[\d.,]{1,40})>")  # from a prompt that says "#### <number>"
+_CURRENCY_OR_TICK = re.compile("[$€£¥₹`]")
 _MONEY_SCALE = re.compile(r"[$€£]([\d.,]{1,20})(K|M|B|m|bn)\b")
 _NATIONAL_DOLLAR = re.compile(r"(?:US|AU|CA|NZ|HK)\$")
 _SCALE_WORD = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
@@ -80,10 +81,10 @@ def plain_text(text: str) -> str:
     if "<" in text:
         text = _ANSWER_TAG.sub(lambda tag: BOX_CLOSE if tag[1] or tag[2] else BOX_OPEN, text)
         text = _PLACEHOLDER.sub(r"\1", _CALCULATOR_OR_HTML.sub("", text))
-    text = _NATIONAL_DOLLAR.sub("$", text)
-    text = _MONEY_SCALE.sub(lambda money: f"{money[1]} {_SCALE_WORD[money[2].lower()]}", text)
-    for character in "$€£¥₹`":
-        text = text.replace(character, "")
+    if _CURRENCY_OR_TICK.search(text):
+        text = _NATIONAL_DOLLAR.sub("$", text)
+        text = _MONEY_SCALE.sub(lambda money: f"{money[1]} {_SCALE_WORD[money[2].lower()]}", text)
+        text = _CURRENCY_OR_TICK.sub("", text)
     if "**" in text:
         text = _BOLD_NUMBER.sub(BOLD, _POWER.sub("^", text)).replace("**", "")
     if "*" in text or "_" in text:

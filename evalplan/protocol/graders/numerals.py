@@ -96,4 +96,4 @@ def _unsigned_value(numeral: "re.Match[str]") -> Fraction | None:
 
 def _decimal(digits: str) -> Fraction:
     whole, _, places = digits.replace(",", "").replace(" ", "").partition(".")
-    return Fraction(int(whole + places), 10 ** len(places))
+    return Fraction(int(whole + places), 10 ** len(places)) if places else Fraction(int(whole))

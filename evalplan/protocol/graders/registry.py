@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from types import MappingProxyType
 
-from evalplan.errors import InputError
+from evalplan.errors import EvalplanError, InputError
 from evalplan.extras import require
 from evalplan.protocol.graders import choice, exact, numeric, six_model, symbolic
 from evalplan.protocol.graders.references import number_in, reference_number
 from evalplan.protocol.graders.result import Grade, Grader
+
+_GRADES_KEPT = 1024
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ def _without_labels(
     )
 
 
-# Studies freeze these versions. Any change in how a grader scores or parses any reply needs a
-# new version, and a change to a module that graders share needs one for each of them.
+# Studies freeze these versions, and an audit regrades with the frozen one. So a change in how any
+# reply is scored or parsed needs a new version, beside the code of the old one.
 _BUILT_INS = {
     "numeric": _without_labels(1, numeric.grade_numeric, reference_number),
     "choice": _BuiltIn(1, choice.grade_choice, choice.reference_label),
@@ -45,15 +48,28 @@ VERSIONS: Mapping[str, int] = MappingProxyType(
 
 
 def built_in(name: str) -> Grader:
-    """The built-in grader of this name."""
-    entry = _entry(name)
+    """The built-in grader of this name. Samples with the same text are graded once."""
+    graded = lru_cache(_GRADES_KEPT)(_entry(name).grade)
 
     def grader(
         text: str, reference: str, labels: Sequence[str] | None, item: Mapping[str, str]
     ) -> Grade:
-        return entry.grade(text, reference, labels)
+        return graded(text, reference, None if labels is None else tuple(labels))
 
     return grader
+
+
+def grade_all(
+    replies: Sequence[tuple[Sequence[str], str, str, Sequence[str] | None]],
+) -> list[Mapping[str, Grade] | None]:
+    """Each reply's grades by the built-ins named before it. None where one of them fails."""
+    grader, graded = cache(built_in), list[Mapping[str, Grade] | None]()
+    for names, text, reference, labels in replies:
+        try:
+            graded.append({name: grader(name)(text, reference, labels, {}) for name in names})
+        except EvalplanError:
+            graded.append(None)
+    return graded
 
 
 def library_version(name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from evalplan.protocol.server_schema import ServerPin
 
@@ -33,8 +33,8 @@ class ModelSpec:
     server: ServerPin | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+# Requests and replies are tuples, which are several times quicker to send between processes.
+class Request(NamedTuple):
     benchmark: str
     item_id: str
     sample: int
@@ -51,8 +51,7 @@ class Request:
     """If any, the only replies that the engine may give."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     text: str
     finish_reason: FinishReason
     prompt_tokens: int

@@ -1,0 +1,116 @@
+"""Grading stored text again, and comparing that with the stored scores."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack, contextmanager
+
+from evalplan.errors import GraderError
+from evalplan.protocol.graders import VERSIONS, Grade
+from evalplan.protocol.graders.registry import grade_all
+from evalplan.protocol.items import Item
+from evalplan.runner.store import StoredAnswer
+from evalplan.study.answers import describe
+from evalplan.study.scoring import Graders, Score, grade_answer
+
+# Up to here, starting other processes would take longer than they save.
+ANSWERS_IN_THIS_PROCESS = 10_000
+BATCH_ANSWERS = 1000
+BATCH_BYTES = 4_000_000
+# More would only wait for this process to read the answers.
+MOST_WORKERS = 8
+# So that none outlives a parent that was killed.
+_IDLE_SECONDS = 10
+
+Scored = tuple[StoredAnswer, Item, Score]
+Grades = Mapping[str, Grade]
+
+
+@contextmanager
+def regrading(
+    rerun: Graders, report: Callable[[str], None]
+) -> Iterator[Callable[[StoredAnswer, Item, Score], None]]:
+    """A function that checks one score. By the block's end, every fault has been reported."""
+    with ExitStack() as held:
+        regrader = _Regrader(rerun, report, held)
+        yield regrader.add
+        regrader.finish()
+
+
+class _Regrader:
+    """In a long stage, other cores run the built-in graders while this one reads on."""
+
+    def __init__(self, rerun: Graders, report: Callable[[str], None], held: ExitStack) -> None:
+        self._rerun, self._report, self._held = rerun, report, held
+        self._built_in = {name for name, own in rerun.items() if own.keys() <= VERSIONS.keys()}
+        self._answers = self._bytes = self._workers = 0
+        self._batch: list[Scored] = []
+        self._sent: deque[tuple[list[Scored], Future[list[Grades | None]]]] = deque()
+        self._pool: Executor | None = None
+
+    def add(self, stored: StoredAnswer, item: Item, score: Score) -> None:
+        if not self._rerun.get(score.benchmark):
+            return
+        self._answers += 1
+        if self._answers <= ANSWERS_IN_THIS_PROCESS or score.benchmark not in self._built_in:
+            self._check(stored, item, score)
+            return
+        self._batch.append((stored, item, score))
+        self._bytes += len(stored.line)
+        if len(self._batch) >= BATCH_ANSWERS or self._bytes >= BATCH_BYTES:
+            self._send()
+            self._receive(all_but=2 * self._workers)
+
+    def finish(self) -> None:
+        self._check_here(self._batch)
+        self._receive(all_but=0)
+
+    def _send(self) -> None:
+        if self._pool is None:
+            # Unlike multiprocessing, loky does not run the user's script again in a child.
+            import loky
+
+            self._workers = max(1, min(loky.cpu_count() - 1, MOST_WORKERS))
+            pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS)
+            self._pool = self._held.enter_context(pool)
+        names = {benchmark: tuple(self._rerun[benchmark]) for benchmark in self._built_in}
+        replies = [
+            (names[score.benchmark], stored.answer.text, item.reference, item.labels)
+            for stored, item, score in self._batch
+        ]
+        try:
+            self._sent.append((self._batch, self._pool.submit(grade_all, replies)))
+        except BrokenExecutor:
+            self._check_here(self._batch)
+        self._batch, self._bytes = [], 0
+
+    def _receive(self, all_but: int) -> None:
+        while len(self._sent) > all_but:
+            batch, graded = self._sent.popleft()
+            try:
+                for scored, grades in zip(batch, graded.result(), strict=True):
+                    self._check(*scored, grades)
+            except BrokenExecutor:
+                # A killed worker is no fault of the study's.
+                self._check_here(batch)
+
+    def _check_here(self, batch: list[Scored]) -> None:
+        for scored in batch:
+            self._check(*scored)
+
+    def _check(
+        self, stored: StoredAnswer, item: Item, score: Score, grades: Grades | None = None
+    ) -> None:
+        try:
+            grades = grades or grade_answer(stored, item, self._rerun[score.benchmark])
+        except GraderError as error:
+            self._report(str(error))
+            return
+        primary = next(iter(score.scores))
+        for name, grade in grades.items():
+            if not math.isclose(grade.score, kept := score.scores[name], abs_tol=1e-9):
+                where = describe(stored)
+                self._report(f"{name} gives {where} {grade.score:g}, not the stored {kept:g}.")
+            elif name == primary and grade.parsed != score.parsed:
+                self._report(f"{describe(stored)} is wrongly marked as parsed or unparsed.")
