@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from evalplan.tools.arena import arena as arena
     from evalplan.tools.arena_result import ArenaResult as ArenaResult
     from evalplan.tools.calibrate import calibrate as calibrate
-    from evalplan.tools.calibration import CalibrationResult as CalibrationResult
+    from evalplan.tools.calibrate_result import CalibrationResult as CalibrationResult
     from evalplan.tools.compare import compare as compare
-    from evalplan.tools.comparison import Comparison as Comparison
+    from evalplan.tools.compare_result import CompareResult as CompareResult
     from evalplan.tools.leaderboard import leaderboard as leaderboard
     from evalplan.tools.leaderboard_result import LeaderboardResult as LeaderboardResult
     from evalplan.tools.power import power as power
@@ -72,7 +72,7 @@ _PUBLIC = {
     "study.starting": ["InitResult", "init"],
     "study.unfinished": ["Unfinished"],
     "tools.compare": ["compare"],
-    "tools.comparison": ["Comparison"],
+    "tools.compare_result": ["CompareResult"],
     "tools.power": ["power"],
     "tools.power_result": ["PowerResult"],
     "tools.leaderboard": ["leaderboard"],
@@ -81,7 +81,7 @@ _PUBLIC = {
     "tools.arena_result": ["ArenaResult"],
     "report.ranking_files": ["save_ranking"],
     "tools.calibrate": ["calibrate"],
-    "tools.calibration": ["CalibrationResult"],
+    "tools.calibrate_result": ["CalibrationResult"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = ["__version__", *_MODULE_OF]

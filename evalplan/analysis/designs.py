@@ -7,10 +7,14 @@ from typing import Literal
 from scipy import special
 
 from evalplan.analysis.arrays import FLOAT_NOISE, Interval
+from evalplan.analysis.mcnemar import mcnemar_items, mcnemar_power
 from evalplan.analysis.roots import first_true
 from evalplan.analysis.sample_size import t_detectable_gap, t_items, t_power
 
 DesignName = Literal["unpaired", "correlation", "disagreement", "variance"]
+
+# Past this, the exact test and the closed form agree, and the exact sum is slow.
+MAX_EXACT_ITEMS = 200_000
 
 
 def correlation_range(first: float, second: float) -> Interval:
@@ -84,6 +88,17 @@ class Design:
         if self.name == "variance":
             return t_power(gap / true, items, self.alpha)
         return _chance_above(abs(gap) * math.sqrt(items) - self._critical * null, true)
+
+    def exact_items(self, gap: float, power: float) -> int | None:
+        """`items` for the exact McNemar test, in a paired right-or-wrong design."""
+        if (near := self.items(gap, power)) > MAX_EXACT_ITEMS:
+            return None
+        return mcnemar_items(gap, self.disagreement_at(gap), self.alpha, power, near)
+
+    def exact_power(self, gap: float, items: int) -> float | None:
+        if items > MAX_EXACT_ITEMS:
+            return None
+        return mcnemar_power(gap, self.disagreement_at(gap), items, self.alpha)
 
     def ordering_chance(self, gap: float, items: int) -> float:
         """The chance that the better model comes out ahead, a tie counting as half."""

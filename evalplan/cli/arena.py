@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import evalplan
 from evalplan.cli.output import JsonFlag
-from evalplan.cli.ranking_output import CsvOption, HtmlOption, ModelsCsvOption, respond_with_ranking
+from evalplan.cli.tool_output import CsvOption, HtmlOption, ModelsCsvOption, respond_with_ranking
 from evalplan.report.arena_view import show_arena
 
 
@@ -16,7 +16,7 @@ def arena(
         Path, Argument(metavar="FILE", help="A table of model_a, model_b, winner and maybe count.")
     ],
     min_votes: Annotated[int, Option(help="Leave out the models with fewer votes.")] = 0,
-    cluster: Annotated[
+    cluster_column: Annotated[
         str | None,
         Option(help="The column whose votes go together, or none.", show_default="voter or prompt"),
     ] = None,
@@ -37,7 +37,7 @@ def arena(
         lambda: evalplan.arena(
             file,
             min_votes=min_votes,
-            cluster=cluster,
+            cluster_column=cluster_column,
             interval=interval,
             bootstraps=bootstraps,
             seed=seed,

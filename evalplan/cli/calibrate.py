@@ -1,10 +1,14 @@
+"""`evalplan calibrate`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import evalplan
-from evalplan.cli.output import JsonFlag, respond
+from evalplan.cli import score_options
+from evalplan.cli.output import JsonFlag
+from evalplan.cli.tool_output import respond_with_warnings
 from evalplan.report.calibration_view import show_calibration
 
 Count = int | None
@@ -16,25 +20,35 @@ def calibrate(
         Path, Argument(metavar="FILE|DIR", help="A score table, or a piloted study.")
     ],
     rule: Annotated[
-        Literal["sequential", "fixed", "pilot-gap"] | None, Option(help="By default sequential.")
+        Literal["sequential", "fixed", "pilot-gap"] | None,
+        Option(help="The planning rule.", show_default="sequential"),
     ] = None,
-    pilot: Annotated[Count, Option(help="Items in each pilot; by default 64.")] = None,
-    samples: Annotated[Count, Option(help="Answers an item: 5, or 1 for single answers.")] = None,
-    pairs: Annotated[Count, Option(help="Pairs of models to draw; by default 40.")] = None,
-    smallest_effect: Annotated[Share, Option(help="By default each pair's true gap.")] = None,
-    min_gap: Annotated[Share, Option(help="0.03, or 0 with --smallest-effect.")] = None,
-    max_gap: Annotated[Share, Option(help="0.15, or 1 with --smallest-effect.")] = None,
-    alpha: Annotated[Share, Option(help="By default 0.05.")] = None,
-    power: Annotated[Share, Option(help="The promised power; by default 0.8.")] = None,
-    metric: Annotated[str | None, Option(help="The score's column or metric.")] = None,
-    task: Annotated[str | None, Option(help="One task, or a pattern.")] = None,
+    pilot: Annotated[Count, Option(help="Items in each pilot.", show_default="64")] = None,
+    samples: Annotated[
+        Count, Option(help="Answers to each item.", show_default="5, or 1 for single answers")
+    ] = None,
+    pairs: Annotated[Count, Option(help="Pairs of models to draw.", show_default="40")] = None,
+    smallest_effect: Annotated[
+        Share, Option(help="The gap to plan for.", show_default="each pair's true gap")
+    ] = None,
+    min_gap: Annotated[
+        Share, Option(help="A pair's least true gap.", show_default="0.03; 0 with an effect")
+    ] = None,
+    max_gap: Annotated[
+        Share, Option(help="A pair's largest true gap.", show_default="0.15; 1 with an effect")
+    ] = None,
+    alpha: Annotated[Share, Option(help="Two-sided level.", show_default="0.05")] = None,
+    power: Annotated[Share, Option(help="The promised power.", show_default="0.8")] = None,
+    metric: score_options.Metric = None,
+    filter: score_options.Filter = None,
+    task: score_options.Task = None,
     trials: Annotated[int, Option(help="Simulated studies a pair.")] = 1000,
     seed: Annotated[int, Option(help="Seed of all draws.")] = 0,
     plot: Annotated[Path | None, Option(help="Write a plot: .png, .svg or .pdf.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Rehearse a planning rule on real scores: what power does it deliver, at what cost?"""
-    respond(
+    respond_with_warnings(
         lambda: evalplan.calibrate(
             source,
             rule=rule,
@@ -47,6 +61,7 @@ def calibrate(
             alpha=alpha,
             power=power,
             metric=metric,
+            filter=filter,
             task=task,
             trials=trials,
             seed=seed,

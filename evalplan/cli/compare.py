@@ -3,27 +3,32 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rich.console import Console
 from typer import Argument, Option
 
 import evalplan
 from evalplan.cli import score_options
-from evalplan.cli.output import JsonFlag, respond
+from evalplan.cli.output import JsonFlag
+from evalplan.cli.tool_output import respond_with_warnings
 from evalplan.report.compare_view import show_comparison
-from evalplan.report.terminal import warn
 
 Name = str | None
 
+_SOURCE = "A score table, the output of lm-eval --log_samples, Inspect logs, or a study."
+
 
 def compare(
-    a: Annotated[
-        Path, Argument(metavar="A", help="A score table, lm-eval or Inspect logs, or a study.")
-    ],
+    a: Annotated[Path, Argument(metavar="A", help=_SOURCE)],
     b: Annotated[
-        Path | None, Argument(metavar="[B]", help="Leave out to compare two models of A.")
+        Path | None, Argument(metavar="[B]", help="The same for model B. Leave out if A has both.")
     ] = None,
     model_a: Annotated[Name, Option(help="Model A, where there are several.")] = None,
     model_b: Annotated[Name, Option(help="Model B, where there are several.")] = None,
+    delta: Annotated[
+        float | None,
+        Option(
+            help="The gap to size a new study for: 0.03 is 3 points.", show_default="1–5 points"
+        ),
+    ] = None,
     metric: score_options.Metric = None,
     filter: score_options.Filter = None,
     task: score_options.Task = None,
@@ -40,16 +45,17 @@ def compare(
         Literal["wilson", "clopper-pearson"], Option(help="The interval for each accuracy.")
     ] = "wilson",
     alpha: Annotated[float, Option(help="Two-sided level of the test and intervals.")] = 0.05,
-    power: Annotated[float, Option(help="Power for the smallest detectable gap.")] = 0.8,
+    power: Annotated[float, Option(help="Power for the items needed.")] = 0.8,
     as_json: JsonFlag = False,
 ) -> None:
-    """Test which of two models is better, from results that you already have."""
-    result = respond(
+    """Test which of two models is better, and how many items a gap needs, from your results."""
+    respond_with_warnings(
         lambda: evalplan.compare(
             a,
             b,
             model_a=model_a,
             model_b=model_b,
+            delta=delta,
             metric=metric,
             filter=filter,
             task=task,
@@ -67,5 +73,3 @@ def compare(
         show_comparison,
         as_json,
     )
-    if as_json:
-        warn(Console(stderr=True), result.warnings)

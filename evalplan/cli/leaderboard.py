@@ -8,7 +8,7 @@ from typer import Argument, Option
 import evalplan
 from evalplan.cli import score_options
 from evalplan.cli.output import JsonFlag
-from evalplan.cli.ranking_output import CsvOption, HtmlOption, ModelsCsvOption, respond_with_ranking
+from evalplan.cli.tool_output import CsvOption, HtmlOption, ModelsCsvOption, respond_with_ranking
 from evalplan.report.leaderboard_view import show_leaderboard
 
 

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from rich.console import Console
 from typer import Option
 
 import evalplan
-from evalplan.cli.output import JsonFlag, respond
+from evalplan.cli.output import JsonFlag
+from evalplan.cli.tool_output import respond_with_warnings
 from evalplan.report.power_view import show_power
-from evalplan.report.terminal import warn
 
 Number = float | None
 
@@ -45,7 +44,7 @@ def power(
     as_json: JsonFlag = False,
 ) -> None:
     """Find the items that a gap needs, the gap that some items detect, or the power."""
-    result = respond(
+    respond_with_warnings(
         lambda: evalplan.power(
             baseline=baseline,
             delta=delta,
@@ -68,5 +67,3 @@ def power(
         show_power,
         as_json,
     )
-    if as_json:
-        warn(Console(stderr=True), result.warnings)

@@ -67,3 +67,8 @@ class ScoreTable:
     def listed(self, model: int) -> Integers:
         """The items for which a model has a row, with or without a score."""
         return np.flatnonzero(self.samples[model] + self.unscored[model])
+
+    def planned_items(self, model: int) -> int:
+        """The items that a model's run took on, listed or not. 0 where the source does not say."""
+        absent = self.provenance.absent_items
+        return len(self.listed(model)) + absent[model] if absent else 0

@@ -151,7 +151,7 @@ def _cluster_columns(sheet: Sheet, wanted: str | None) -> list[int]:
         return []
     if (column := sheet.find(column_key(wanted))) is None:
         raise InputError(
-            f"{sheet.source} has no column {wanted!r}. Choose with --cluster: "
+            f"{sheet.source} has no column {wanted!r}. Choose with --cluster-column: "
             f"{listing([*filter(None, sheet.names), NO_CLUSTERS])}."
         )
     return [column]

@@ -10,7 +10,7 @@ from evalplan.report.ranking_tables import (
     TextTable,
     between,
     p_cell,
-    q_text,
+    q_cell,
     rank_span,
     show_tables,
     text_table,
@@ -19,7 +19,7 @@ from evalplan.report.terminal import count, percent, say, warn
 from evalplan.tools.wording import confidence
 
 if TYPE_CHECKING:
-    from evalplan.tools.arena_result import ArenaResult, Contrast, RatedModel
+    from evalplan.tools.arena_result import ArenaResult, RatedModel, RatedPair
 
 _METHODS = {"sandwich": "Sandwich", "hessian": "Inverse Hessian", "bootstrap": "Bootstrap"}
 
@@ -29,7 +29,7 @@ def show_arena(console: Console, result: "ArenaResult") -> None:
     tables = [
         table(result, group.group, TERMINAL_ROWS)
         for group in result.groups
-        for table in (model_table, contrast_table)
+        for table in (model_table, pair_table)
     ]
     show_tables(console, [*tables, *count_tables(result)])
     warn(console, result.warnings)
@@ -41,7 +41,7 @@ def describe(result: "ArenaResult") -> str:
     return (
         f"{len(result.models):,} models on {result.votes:,} votes{clusters}. {result.ties:,} ties "
         f"and {result.both_bad_ties:,} both-bad ties count as half a win. Ratings are Elo points "
-        f"above the mean. Intervals: {_METHODS[result.method].lower()}."
+        f"above the mean. Intervals: {_METHODS[result.interval_method].lower()}."
     )
 
 
@@ -64,23 +64,23 @@ def model_table(result: "ArenaResult", group: int, most: int) -> TextTable:
     return text_table(_title("Models", result, group), models, columns, most, 2, [note])
 
 
-def contrast_table(result: "ArenaResult", group: int, most: int) -> TextTable:
-    columns: dict[str, Callable[[Contrast], str]] = {
+def pair_table(result: "ArenaResult", group: int, most: int) -> TextTable:
+    columns: dict[str, Callable[[RatedPair], str]] = {
         "A": lambda pair: pair.model_a,
         "B": lambda pair: pair.model_b,
         "Gap": lambda pair: elo(pair.gap),
         f"{confidence(result.alpha)} interval": lambda pair: between(pair.interval, elo),
         "Excludes 0": lambda pair: "yes" if pair.resolved else "no",
         "p": lambda pair: p_cell(pair.p_value, result.alpha),
-        "q": lambda pair: q_text(pair.resolution),
+        "q": lambda pair: q_cell(pair.resolution),
         "Votes needed": lambda pair: count(pair.votes_needed),
     }
     note = (
-        f"Votes needed are for {100 * result.power:g}% power at the observed gap, over all "
+        f"Votes needed are for {100 * result.target_power:g}% power at the observed gap, over all "
         "models in today's mix of pairs. q is the votes at hand over those, and is no new evidence."
     )
-    contrasts = [pair for pair in result.adjacent if pair.group == group]
-    return text_table(_title("Adjacent gaps", result, group), contrasts, columns, most, 2, [note])
+    pairs = [pair for pair in result.adjacent if pair.group == group]
+    return text_table(_title("Adjacent gaps", result, group), pairs, columns, most, 2, [note])
 
 
 def count_tables(result: "ArenaResult") -> list[TextTable]:
@@ -94,7 +94,7 @@ def count_tables(result: "ArenaResult") -> list[TextTable]:
             ["In the same order when held out", count(check.same_order)],
             ["Plans that the held-out votes suffice for", count(check.feasible)],
             ["Of those, significant when held out", count(check.feasible_confirmed)],
-            ["Power promised", percent(result.power)],
+            ["Power promised", percent(result.target_power)],
             ["Power delivered, mean", percent(check.mean_power)],
             ["Power delivered, median", percent(check.median_power)],
         ]

@@ -9,7 +9,7 @@ from rich.console import Console
 from evalplan.report.terminal import count, percent, points, print_table, say, warn
 
 if TYPE_CHECKING:
-    from evalplan.tools.calibration import CalibrationResult
+    from evalplan.tools.calibrate_result import CalibrationResult
 
 
 def show_calibration(console: Console, result: CalibrationResult) -> None:

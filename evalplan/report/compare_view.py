@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from evalplan.report.terminal import figure, percent, print_table, say, warn
-from evalplan.tools.wording import amount, confidence, p_text
+from evalplan.report.terminal import count, figure, percent, print_table, say, warn
+from evalplan.tools.wording import amount, confidence, p_text, q_text
 
 if TYPE_CHECKING:
-    from evalplan.tools.comparison import Accuracy, Comparison
+    from evalplan.tools.compare_result import CompareResult, MeanScore
 
 _METHODS = {
     "exact-mcnemar": "exact McNemar test",
@@ -22,14 +22,14 @@ _METHODS = {
 }
 
 
-def show_comparison(console: Console, result: "Comparison") -> None:
+def show_comparison(console: Console, result: "CompareResult") -> None:
     score = "Accuracy" if result.unit == "fraction" else "Mean"
     print_table(
         console,
         ["", "Model", score, f"{confidence(result.alpha)} interval", "Method", "Samples"],
         [
-            ["A", result.model_a, *_accuracy(result.accuracy_a, result.unit)],
-            ["B", result.model_b, *_accuracy(result.accuracy_b, result.unit)],
+            ["A", result.model_a, *_score_cells(result.score_a, result.unit)],
+            ["B", result.model_b, *_score_cells(result.score_b, result.unit)],
         ],
         labels=2,
     )
@@ -41,15 +41,20 @@ def show_comparison(console: Console, result: "Comparison") -> None:
     say(console, result.summary, "bold")
 
 
-def _accuracy(accuracy: "Accuracy", unit: str) -> list[str]:
+def _score_cells(score: "MeanScore", unit: str) -> list[str]:
     mean, low, high = (
         percent(value) if unit == "fraction" else amount(value, unit)
-        for value in (accuracy.mean, *accuracy.interval)
+        for value in (score.mean, *score.interval)
     )
-    return [mean, f"[{low}, {high}]", _METHODS[accuracy.method], f"{round(accuracy.samples, 2):g}"]
+    return [
+        mean,
+        f"[{low}, {high}]",
+        _METHODS[score.interval_method],
+        f"{round(score.samples, 2):g}",
+    ]
 
 
-def _facts(result: "Comparison") -> list[tuple[str, str]]:
+def _facts(result: "CompareResult") -> list[tuple[str, str]]:
     points = " points" if result.unit == "fraction" else ""
 
     def interval(limits: tuple[float, float]) -> str:
@@ -81,17 +86,8 @@ def _facts(result: "Comparison") -> list[tuple[str, str]]:
     if checks and checks.bootstrap_interval:
         drawn = f"{checks.bootstraps:,} resamples, seed {checks.seed}"
         facts.append(("Bootstrap", f"{interval(checks.bootstrap_interval)} ({drawn})"))
-    if result.resolution is not None and result.detectable_gap is not None:
-        resolved = result.resolution >= 1 and result.verdict != "inconclusive"
-        facts.append(
-            (
-                "Resolution",
-                f"q = {result.resolution:.2f} ({'' if resolved else 'un'}resolved); "
-                f"these items detect {amount(result.detectable_gap, result.unit)}{points} with "
-                f"{100 * result.power:g}% power",
-            )
-        )
-    if parts := result.variance:
+    facts += _reach(result, points)
+    if parts := result.variance_split:
         facts.append(
             (
                 "Variance",
@@ -100,3 +96,27 @@ def _facts(result: "Comparison") -> list[tuple[str, str]]:
             )
         )
     return facts
+
+
+def _reach(result: "CompareResult", points: str) -> list[tuple[str, str]]:
+    """What these items can detect, and how many others a gap would take."""
+    if result.resolution is None or result.detectable_gap is None:
+        return []
+    resolved = result.resolution >= 1 and result.verdict != "inconclusive"
+    standing = f"q = {q_text(result.resolution)} ({'' if resolved else 'un'}resolved)"
+    if result.items_needed:
+        standing += f": the observed gap needs about {result.items_needed:,} items"
+    power = f"{100 * result.target_power:g}% power"
+    detected = amount(result.detectable_gap, result.unit)
+    facts = [("Resolution", standing), ("Detectable", f"{detected}{points} or more, with {power}")]
+    if not result.sizing:
+        return [*facts, ("New study", "--delta gives the items for the smallest gap that matters")]
+    factor, unit = (100, "-point") if result.unit == "fraction" else (1, "")
+    facts.append(
+        ("New study", f"for {power}, size it for the smallest gap that matters (--delta):")
+    )
+    width = len(count(result.sizing[0].items_needed))
+    return facts + [
+        ("", f"{count(each.items_needed):>{width}} items for a {factor * each.delta:g}{unit} gap")
+        for each in result.sizing
+    ]

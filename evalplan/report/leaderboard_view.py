@@ -10,7 +10,7 @@ from evalplan.report.ranking_tables import (
     TextTable,
     between,
     p_cell,
-    q_text,
+    q_cell,
     rank_span,
     show_tables,
     text_table,
@@ -52,12 +52,12 @@ def describe(result: "LeaderboardResult") -> str:
     models = f"{result.ranked_models:,} models"
     if len(result.models) < result.ranked_models:
         models = f"The top {len(result.models):,} of {models}"
-    clusters = f" in {result.clusters.count:,} clusters" if result.clusters else ""
+    clusters = f" in {result.cluster_summary.count:,} clusters" if result.cluster_summary else ""
     direction = "; lower is better" * result.lower_is_better
     units = "points" if result.unit == "fraction" else "the scores' own units"
     return (
-        f"{models} on {result.items:,} items{clusters}{direction}. "
-        f"Gaps are in {units}; two-sided alpha {result.alpha:g}, power {100 * result.power:g}%."
+        f"{models} on {result.items:,} items{clusters}{direction}. Gaps are in {units}; "
+        f"two-sided alpha {result.alpha:g}, power {100 * result.target_power:g}%."
     )
 
 
@@ -79,7 +79,7 @@ def model_table(result: "LeaderboardResult", most: int) -> TextTable:
         columns["Bounds on all items"] = lambda model: between(model.score_bounds, score)
     note = (
         f"With {level} confidence, all models' true ranks are within their ranges at once"
-        f"{', taking the items as independent' * bool(result.clusters)}."
+        f"{', taking the items as independent' * bool(result.cluster_summary)}."
     )
     return text_table("Models", result.models, columns, most, 2, [note])
 
@@ -98,7 +98,7 @@ def pair_tables(result: "LeaderboardResult", most: int) -> list[TextTable]:
             pair.interval, lambda limit: size(limit, "+")
         ),
         "p": lambda pair: p_cell(pair.p_value, result.alpha),
-        "q": lambda pair: q_text(pair.resolution),
+        "q": lambda pair: q_cell(pair.resolution),
         "Gap is": _standing,
     }
     needs: PairColumns = {
@@ -117,16 +117,16 @@ def pair_tables(result: "LeaderboardResult", most: int) -> list[TextTable]:
         )
     stresses: PairColumns = {
         "p, Holm": lambda pair: p_cell(pair.p_holm, result.alpha),
-        "q, Bonferroni": lambda pair: q_text(pair.resolution_bonferroni),
-        "q, anytime": lambda pair: q_text(pair.resolution_anytime),
+        "q, Bonferroni": lambda pair: q_cell(pair.resolution_bonferroni),
+        "q, anytime": lambda pair: q_cell(pair.resolution_anytime),
     }
-    if result.clusters:
+    if result.cluster_summary:
         stresses["ICC"] = lambda pair: MISSING if pair.icc is None else f"{pair.icc:.4f}"
         stresses["Design effect"] = lambda pair: figure(pair.design_effect)
-        stresses["q, clusters"] = lambda pair: q_text(pair.resolution_clustered)
+        stresses["q, clusters"] = lambda pair: q_cell(pair.resolution_clustered)
     if result.delta is not None:
-        needs["Items at --delta"] = lambda pair: count(pair.items_at_delta)
-        stresses["q at --delta"] = lambda pair: q_text(pair.resolution_at_delta)
+        needs["Items at --delta"] = lambda pair: count(pair.items_needed_at_delta)
+        stresses["q at --delta"] = lambda pair: q_cell(pair.resolution_at_delta)
     meaning = (
         "q is the items at hand over the items that the gap needs. A gap is resolved at q ≥ 1, "
         "which is stricter than significant. At an observed gap, q describes the benchmark and is "
@@ -145,7 +145,7 @@ def count_tables(result: "LeaderboardResult") -> list[TextTable]:
         [_READINGS[reading.name], count(reading.significant), count(reading.unresolved)]
         for reading in result.readings
     ]
-    if result.clusters and (left := result.clusters.unresolved_without.values()):
+    if result.cluster_summary and (left := result.cluster_summary.unresolved_without.values()):
         place = [reading.name for reading in result.readings].index("anytime")
         rows.insert(place, ["Clusters, one left out", MISSING, rank_span((min(left), max(left)))])
     family = "all" if result.family == "all" else "the listed"
@@ -166,7 +166,7 @@ def count_tables(result: "LeaderboardResult") -> list[TextTable]:
 
 
 def _standing(pair: "RankedPair") -> str:
-    if pair.resolved:
+    if "fixed" not in pair.unresolved_under:
         return "resolved"
     return "significant only" if pair.significant else "not significant"
 

@@ -59,7 +59,7 @@ def ranking_page(result: LeaderboardResult | ArenaResult) -> str:
             models = [model for model in result.models if model.group == group]
             table = arena_view.model_table(result, group, PAGE_ROWS)
             boards.append(_board(table, models, [m.rating for m in models], "{:g}".format))
-            details.append(arena_view.contrast_table(result, group, PAGE_ROWS))
+            details.append(arena_view.pair_table(result, group, PAGE_ROWS))
     return render_page(
         "ranking.html",
         title=f"{title}: {result.source.replace(chr(92), '/').rstrip('/').rpartition('/')[2]}",

@@ -7,7 +7,7 @@ from typing import TypeVar
 from rich.console import Console
 
 from evalplan.report.terminal import MISSING, print_table, say
-from evalplan.tools.wording import p_text
+from evalplan.tools.wording import p_text, q_text
 
 T = TypeVar("T")
 
@@ -57,11 +57,8 @@ def rank_span(limits: tuple[int, int]) -> str:
     return str(limits[0]) if limits[0] == limits[1] else f"{limits[0]}–{limits[1]}"
 
 
-def q_text(resolution: float | None) -> str:
-    """Never rounded up to 1."""
-    if resolution is None:
-        return MISSING
-    return f"{min(resolution, 0.99) if resolution < 1 else resolution:,.2f}"
+def q_cell(resolution: float | None) -> str:
+    return MISSING if resolution is None else q_text(resolution)
 
 
 def p_cell(p_value: float, alpha: float) -> str:

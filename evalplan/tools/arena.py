@@ -22,7 +22,7 @@ def arena(
     votes: VoteSource,
     *,
     min_votes: int = 0,
-    cluster: str | None = None,
+    cluster_column: str | None = None,
     interval: IntervalMethod = "sandwich",
     bootstraps: int = 500,
     seed: int = 0,
@@ -37,7 +37,8 @@ def arena(
     Args:
         votes: A table or DataFrame of `model_a`, `model_b`, `winner` and optionally `count`.
         min_votes: Leave out the models with fewer votes.
-        cluster: The column whose votes go together, or "none". By default a voter or prompt column.
+        cluster_column: The column whose votes go together, or "none". By default a voter's or
+            a prompt's.
         interval: The method behind each `interval` and `resolved`. All three are reported.
         bootstraps: Resamples of the votes or clusters, or 0 for none.
         seed: The seed of the resamples and of the held-out half.
@@ -62,7 +63,7 @@ def arena(
             f"--bootstraps is {bootstraps}, too few to find the ends of a {confidence(alpha)} "
             f"interval. Give {int(np.ceil(2 / alpha)):,} or more, or 0 and another --interval."
         )
-    field = field_of(read_votes(votes, cluster), min_votes, cluster is not None)
+    field = field_of(read_votes(votes, cluster_column), min_votes, cluster_column is not None)
     used, records = field.votes, records_of(field.votes)
     resampling, halving = np.random.default_rng(seed).spawn(2)
     groups, models = [], []
@@ -71,7 +72,7 @@ def arena(
         ballots = field.ballots.among(members)
         groups.append(ArenaGroup(number, names, ballots, interval, alpha, bootstraps, resampling))
         models += groups[-1].models(*(record[members] for record in records))
-    adjacent = [contrast for group in groups for contrast in group.contrasts(power)]
+    adjacent = [pair for group in groups for pair in group.pairs(power)]
     summaries = [group.summary() for group in groups]
     excluding_zero = {
         method: sum(excludes_zero(getattr(each, f"interval_{method}")) for each in adjacent)
@@ -95,7 +96,7 @@ def arena(
         both_bad_ties=int(used.counts[used.outcomes == Outcome.BOTH_BAD].sum()),
         self_matches=field.self_matches,
         unused_votes=field.unused_votes,
-        method=interval,
+        interval_method=interval,
         excluding_zero=excluding_zero,
         cluster_column=field.cluster_column,
         groups=summaries,
@@ -104,7 +105,7 @@ def arena(
         bootstraps=bootstraps,
         seed=seed,
         alpha=alpha,
-        power=power,
+        target_power=power,
         warnings=warnings,
         models=models,
         adjacent=adjacent,

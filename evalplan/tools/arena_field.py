@@ -140,7 +140,9 @@ def _cluster_column(votes: Votes, chosen: bool) -> tuple[str | None, list[str]]:
     usable = [name for name, clusters in found.items() if 1 < clusters < total]
     if not usable:
         if chosen and max(found.values(), default=0) == 1:
-            raise InputError("--cluster needs at least 2 clusters, and these votes are in one.")
+            raise InputError(
+                "--cluster-column needs at least 2 clusters, and these votes are in one."
+            )
         return None, [
             f"All votes have one {name}, so the intervals speak for that one alone."
             for name, clusters in found.items()
@@ -151,11 +153,11 @@ def _cluster_column(votes: Votes, chosen: bool) -> tuple[str | None, list[str]]:
     if others := [name for name in usable if name != column]:
         warnings.append(
             f"The votes are clustered by {column}, and not by {listing(others)}. Try each with "
-            "--cluster, and believe the wider intervals."
+            "--cluster-column, and believe the wider intervals."
         )
     if found[column] < FEW_CLUSTERS:
         warnings.append(
             f"With only {found[column]} clusters by {column}, the intervals are rough. "
-            "--cluster none takes the votes as independent."
+            "--cluster-column none takes the votes as independent."
         )
     return column, warnings

@@ -1,4 +1,4 @@
-"""One group of an arena, as records: its models, its adjacent contrasts and its plans."""
+"""One group of an arena, as records: its models, its adjacent pairs and its plans."""
 
 from typing import Any
 
@@ -14,11 +14,11 @@ from evalplan.analysis.sample_size import resolution
 from evalplan.analysis.vote_plans import check_plans, votes_needed
 from evalplan.tools.arena_result import (
     CheckedPlan,
-    Contrast,
     IntervalMethod,
     PlanCheck,
     RatedGroup,
     RatedModel,
+    RatedPair,
 )
 from evalplan.tools.columns import counts, intervals, rows_of
 
@@ -99,7 +99,7 @@ class ArenaGroup:
         }
         return rows_of(RatedModel, columns)
 
-    def contrasts(self, power: float) -> list[Contrast]:
+    def pairs(self, power: float) -> list[RatedPair]:
         ratings, alpha, first, second = (
             self._ratings,
             self._alpha,
@@ -124,7 +124,7 @@ class ArenaGroup:
             "resolution": resolution(gaps, error, alpha, power).tolist(),
             "votes_needed": counts(votes_needed(gaps, error, self._ballots.votes, alpha, power)),
         }
-        return rows_of(Contrast, columns)
+        return rows_of(RatedPair, columns)
 
     def plan_check(self, power: float, rng: np.random.Generator) -> PlanCheck | None:
         if (tried := check_plans(self._ballots, self._wald, self._alpha, power, rng)) is None:
@@ -147,7 +147,7 @@ class ArenaGroup:
                     held_out_gap=tried.held_out_gap[plan],
                     feasible=bool(feasible[plan]),
                     confirmed=bool(tried.confirmed[plan]),
-                    delivered_power=tried.delivered_power[plan],
+                    power=tried.delivered_power[plan],
                 )
                 for plan, needed in enumerate(counts(tried.needed))
             ],
@@ -168,5 +168,5 @@ class ArenaGroup:
 
 
 def excludes_zero(interval: tuple[float, float] | None) -> bool:
-    """For a contrast, whose gap is never negative. A limit within the fit's error is zero."""
+    """For a pair, whose gap is never negative. A limit within the fit's error is zero."""
     return interval is not None and interval[0] > 1e-3

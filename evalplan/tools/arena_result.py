@@ -11,7 +11,7 @@ IntervalMethod = Literal["sandwich", "hessian", "bootstrap"]
 
 @dataclass(frozen=True, slots=True)
 class RatedModel:
-    """A bootstrap interval is None if it was not asked for, or if the votes cannot bound it."""
+    """One model. A bootstrap interval is None if not asked for, or if the votes cannot bound it."""
 
     model: str
     group: int
@@ -34,7 +34,9 @@ class RatedModel:
 
 
 @dataclass(frozen=True, slots=True)
-class Contrast:
+class RatedPair:
+    """Two neighbours of one group. A is rated higher."""
+
     model_a: str
     model_b: str
     group: int
@@ -56,6 +58,8 @@ class Contrast:
 
 
 class UnratedModel(Record):
+    """A model that was left out, or that has no finite rating."""
+
     model: str
     reason: Literal["unbeaten", "winless", "one-way", "few-votes", "no-opponent"]
     """`one-way`: no chain of wins and ties leads from it to another model and back."""
@@ -63,6 +67,8 @@ class UnratedModel(Record):
 
 
 class CheckedPlan(Record):
+    """Two neighbours of the planning half, and how their plan fared in the held-out half."""
+
     model_a: str
     model_b: str
     planning_gap: float
@@ -72,7 +78,7 @@ class CheckedPlan(Record):
     """The held-out half has the votes needed."""
     confirmed: bool
     """Significant in the held-out half, in the planned direction."""
-    delivered_power: float
+    power: float
     """Of `votes_needed` votes, were the held-out half the truth."""
 
 
@@ -90,6 +96,8 @@ class PlanCheck(Record):
 
 
 class RatedGroup(Record):
+    """Models that the votes can rate against each other."""
+
     group: int
     models: int
     votes: int
@@ -100,6 +108,8 @@ class RatedGroup(Record):
 
 
 class ArenaResult(Record):
+    """The rated models, each pair of neighbours, and the votes that were and were not used."""
+
     source: str
     summary: str
     votes: int
@@ -109,9 +119,9 @@ class ArenaResult(Record):
     self_matches: int
     unused_votes: int
     """With a model that is unrated, or between groups."""
-    method: IntervalMethod
+    interval_method: IntervalMethod
     excluding_zero: dict[IntervalMethod, int]
-    """Adjacent contrasts whose interval excludes zero, by each method."""
+    """Adjacent pairs whose interval excludes zero, by each method."""
     cluster_column: str | None
     groups: list[RatedGroup]
     unrated: list[UnratedModel]
@@ -119,8 +129,8 @@ class ArenaResult(Record):
     bootstraps: int
     seed: int
     alpha: float
-    power: float
+    target_power: float
     warnings: list[str]
     models: list[RatedModel]
-    adjacent: list[Contrast]
+    adjacent: list[RatedPair]
     plan_check: PlanCheck | None

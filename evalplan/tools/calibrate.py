@@ -12,11 +12,11 @@ from evalplan.protocol.design_schema import Rule
 from evalplan.readers.choices import Selection
 from evalplan.readers.scores import ScoreSource, read_scores
 from evalplan.readers.study_scores import is_study
+from evalplan.tools.calibrate_result import CalibrationResult
 from evalplan.tools.calibrate_study import calibrate_study
 from evalplan.tools.calibrate_table import TableSettings, calibrate_table
-from evalplan.tools.calibration import CalibrationResult
 from evalplan.tools.calibration_plot import plot_calibration
-from evalplan.tools.checks import check_count, check_plot, check_range, check_seed
+from evalplan.tools.checks import check_choice, check_count, check_plot, check_range, check_seed
 
 USUAL_GAPS = (0.03, 0.15)
 
@@ -34,6 +34,7 @@ def calibrate(
     alpha: float | None = None,
     power: float | None = None,
     metric: str | None = None,
+    filter: str | None = None,
     task: str | None = None,
     trials: int = 1000,
     seed: int = 0,
@@ -41,12 +42,26 @@ def calibrate(
 ) -> CalibrationResult:
     """Rehearse a planning rule on a score table, or a study's own plan on its pilot.
 
-    For a table, draw `pairs` (40) pairs of models whose true gap is from `min_gap` to `max_gap`:
-    by default 3 to 15 points, or any gap if `smallest_effect` is given. Each of `trials` draws a
-    pilot (64 items), plans by `rule` (sequential) for `smallest_effect` or else the pair's true
-    gap, and confirms on fresh draws. `samples` is 5, or 1 for a table of single answers.
-
+    Each trial draws a pilot from a pair of models, plans from it, and confirms on fresh draws.
     A study folder takes only `trials`, `seed` and `plot`, since its plan says the rest.
+
+    Args:
+        source: A score table, a folder of harness logs, a DataFrame, or a piloted study.
+        rule: The planning rule, "sequential" by default.
+        pilot: The items in each pilot, 64 by default.
+        samples: Answers to each item: 5 by default, or 1 for a table of single answers.
+        pairs: The pairs of models to draw, 40 by default.
+        smallest_effect: The gap to plan for. By default each pair's true gap.
+        min_gap: The smallest true gap of a pair: 0.03 by default, or 0 with `smallest_effect`.
+        max_gap: The largest: 0.15 by default, or 1 with `smallest_effect`.
+        alpha: The two-sided level, 0.05 by default.
+        power: The promised power, 0.8 by default.
+        metric: As in `compare`; so are `filter` and `task`.
+        trials: Simulated studies for each pair, drawn from `seed`.
+        plot: A .png, .svg or .pdf file for each pair's power and cost.
+
+    Raises:
+        InputError: Where the scores cannot be read, or no pair has such a gap.
     """
     check_count("--trials", trials, 1, 100_000)
     check_seed(seed)
@@ -54,7 +69,7 @@ def calibrate(
     rng = np.random.default_rng(seed)
     if isinstance(source, str | PathLike) and is_study(Path(source)):
         for_tables = (rule, pilot, samples, pairs, smallest_effect, min_gap, max_gap, alpha, power)
-        if any(value is not None for value in (*for_tables, metric, task)):
+        if any(value is not None for value in (*for_tables, metric, filter, task)):
             raise InputError(
                 "A study's plan is rehearsed as it is: use only --trials, --seed, --plot."
             )
@@ -71,7 +86,7 @@ def calibrate(
             trials=trials,
             gaps=_gaps(min_gap, max_gap, USUAL_GAPS if smallest_effect is None else (0.0, 1.0)),
         )
-        table = read_scores(source, Selection(metric=metric, task=task))
+        table = read_scores(source, Selection(metric=metric, filter=filter, task=task))
         result = calibrate_table(table, settings, rng)
     if plot is not None:
         plot_calibration(Path(plot), [result])
@@ -79,8 +94,7 @@ def calibrate(
 
 
 def _goal(rule: Rule, effect: float | None, alpha: float | None, power: float | None) -> Goal:
-    if rule not in get_args(Rule):
-        raise InputError(f"--rule is {rule}, and must be one of {', '.join(get_args(Rule))}.")
+    check_choice("--rule", rule, get_args(Rule))
     check_range("--smallest-effect", effect, 1e-4, 0.99, " (0.03 is 3 points)")
     check_range("--alpha", alpha, 1e-9, 0.25, " (0.05 is 5%)")
     check_range("--power", power, 0.5, 0.9999, " (0.8 is 80%)")

@@ -15,7 +15,8 @@ from evalplan.preregistration.rehearsal import rehearse
 from evalplan.preregistration.sizing import Goal, two_sided
 from evalplan.study.commit import current_plan
 from evalplan.study.sheets import Sheets
-from evalplan.tools.calibration import CalibrationResult, PairCalibration, overall, pair_calibration
+from evalplan.tools.calibrate_result import CalibrationResult, PairCalibration
+from evalplan.tools.calibrate_summary import overall, pair_calibration
 
 _SUBSAMPLES = 50
 _MUCH_NOISIER = 1.2

@@ -11,13 +11,8 @@ from evalplan.errors import InputError
 from evalplan.preregistration.rehearsal import planned_from_pilots, rehearse
 from evalplan.preregistration.sizing import Goal
 from evalplan.readers.score_table import ScoreTable
-from evalplan.tools.calibration import (
-    CalibrationResult,
-    PairCalibration,
-    PilotCheck,
-    overall,
-    pair_calibration,
-)
+from evalplan.tools.calibrate_result import CalibrationResult, PairCalibration, PilotCheck
+from evalplan.tools.calibrate_summary import overall, pair_calibration
 
 PUBLISHED_PILOTS = (128, 256)
 UNLIMITED_POOL = 10**12

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalplan.tools.calibration import CalibrationResult
+from evalplan.tools.calibrate_result import CalibrationResult
 
 
 def plot_calibration(path: Path, results: Sequence[CalibrationResult]) -> None:
@@ -19,9 +19,7 @@ def plot_calibration(path: Path, results: Sequence[CalibrationResult]) -> None:
         dots = {"marker": "o", "linestyle": "", "markersize": 3.5, "alpha": 0.7}
         power.plot(gaps, [pair.power for pair in result.pairs], label=result.rule, **dots)
         cost.plot(gaps, ratios, **dots)
-    power.axhline(
-        results[0].pairs[0].promised_power, color="black", linewidth=0.8, label="promised"
-    )
+    power.axhline(results[0].pairs[0].target_power, color="black", linewidth=0.8, label="promised")
     power.set(xlabel="True gap, points", title="Power delivered")
     power.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     power.legend(loc="lower right")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalplan.analysis.arrays import Integers
 from evalplan.analysis.proportions import ProportionMethod
-from evalplan.analysis.sample_size import resolution, z_detectable_gap
+from evalplan.analysis.sample_size import resolution, z_detectable_gap, z_items
 from evalplan.errors import InputError
 from evalplan.readers.choices import Selection
 from evalplan.readers.pairing import Pair, item_name, pair_models
@@ -20,12 +20,13 @@ from evalplan.tools.checks import (
     check_range,
     check_seed,
 )
-from evalplan.tools.comparison import Comparison
-from evalplan.tools.pair_statistics import PairStatistics
+from evalplan.tools.compare_result import CompareResult
+from evalplan.tools.compare_statistics import PairStatistics
+from evalplan.tools.compare_wording import cautions, closing_sentence
 from evalplan.tools.scale import shared_scale
-from evalplan.tools.wording import cautions, closing_sentence
 
 MAX_RESAMPLES = 1_000_000
+USUAL_DELTAS = (0.01, 0.02, 0.03, 0.05)
 
 Model = tuple[ScoreTable, int]
 
@@ -36,6 +37,7 @@ def compare(
     *,
     model_a: str | None = None,
     model_b: str | None = None,
+    delta: float | None = None,
     metric: str | None = None,
     filter: str | None = None,
     task: str | None = None,
@@ -49,7 +51,7 @@ def compare(
     interval: ProportionMethod = "wilson",
     alpha: float = 0.05,
     power: float = 0.8,
-) -> Comparison:
+) -> CompareResult:
     """Compare two models on the items that both have a score for. The gap is A minus B.
 
     The test is the exact McNemar test for right-or-wrong scores, and otherwise the paired t-test
@@ -59,6 +61,7 @@ def compare(
         a: A score table, lm-eval or Inspect logs, a study folder, or a DataFrame.
         b: The same for model B. Without it, both models come from `a`.
         model_a: The model to take from a source that has several; likewise `model_b`.
+        delta: The smallest gap that matters, to size a new study for. By default 1 to 5 points.
         metric: The score's column, lm-eval metric, Inspect scorer or study grader.
         filter: The lm-eval filter.
         task: The task, or a pattern such as "mmlu_*". By default all are pooled.
@@ -70,7 +73,7 @@ def compare(
         bootstraps: Resamples for a percentile interval, drawn from `seed`.
         interval: The interval for each right-or-wrong accuracy.
         alpha: The two-sided level of the test and intervals.
-        power: The power behind `resolution` and `detectable_gap`.
+        power: The power behind `sizing`, `resolution` and `detectable_gap`.
 
     Raises:
         InputError: Where the scores cannot be read or paired, with the place and the fix.
@@ -88,15 +91,19 @@ def compare(
     first, second = _read_models(a, b, model_a, model_b, Selection(metric, filter, task, stage))
     pair = pair_models(*first, *second)
     scale = shared_scale([first, second], max_score)
+    scale.check_delta(delta)
+    deltas = (delta,) if delta else USUAL_DELTAS if scale.is_fraction else ()
     clusters = _cluster_codes(pair) if cluster else None
     statistics = PairStatistics(pair, scale, clusters, alpha)
     test = statistics.test()
     sources = first[0].provenance, second[0].provenance
     lower_is_better = lower_is_better or any(source.lower_is_better for source in sources)
     a_leads, error = (test.gap > 0) != lower_is_better, test.standard_error
+    variance = len(pair.shared) * error**2
     by_design = first[0] is second[0] and sources[0].stage == "confirmation"
+    all_items = max(len(pair.items), *(table.planned_items(row) for table, row in (first, second)))
     name_a, name_b = _names(first, model_a, second, model_b)
-    result = Comparison(
+    result = CompareResult(
         model_a=name_a,
         model_b=name_b,
         items=len(pair.shared),
@@ -108,18 +115,20 @@ def compare(
         alpha=alpha,
         verdict="inconclusive" if test.p_value >= alpha else "a_better" if a_leads else "b_better",
         summary="",
-        accuracy_a=statistics.accuracy(pair.a, interval),
-        accuracy_b=statistics.accuracy(pair.b, interval),
+        score_a=statistics.mean_score(pair.a, interval),
+        score_b=statistics.mean_score(pair.b, interval),
         only_a=test.only_a,
         only_b=test.only_b,
         resolution=resolution(test.gap, error, alpha, power) if error else None,
+        items_needed=z_items(test.gap, variance, alpha, power) if error and test.gap else None,
+        sizing=[statistics.sizing(test, each, power) for each in deltas] if error else [],
         detectable_gap=z_detectable_gap(1, error**2, alpha, power) if error else None,
-        power=power,
-        variance=statistics.variance(),
-        missing=None if by_design else statistics.missing(_all_items(pair, [first, second])),
+        target_power=power,
+        variance_split=statistics.variance(),
+        missing=None if by_design else statistics.missing(all_items),
         resampled=statistics.resampled(permutations, bootstraps, seed),
         clusters=None if clusters is None else int(clusters.max()) + 1,
-        unit="fraction" if scale.is_fraction else "score",
+        unit=scale.unit,
         lower_is_better=lower_is_better,
         metric=sources[0].metric or sources[1].metric,
         filter=sources[0].filter or sources[1].filter,
@@ -132,8 +141,8 @@ def compare(
             f"By the plan, the models answered different numbers of items. They share "
             f"{result.items:,} of {len(pair.items):,}."
         )
-    repeats = max(result.accuracy_a.samples, result.accuracy_b.samples) > 1
-    if pair.is_coupled and repeats and result.variance is None:
+    repeats = max(result.score_a.samples, result.score_b.samples) > 1
+    if pair.is_coupled and repeats and result.variance_split is None:
         warnings.append(
             "The variance is not split: the models share their sampling seeds, so the split needs "
             "the same samples from both, and their numbers of samples differ."
@@ -184,15 +193,6 @@ def _names(first: Model, name_a: str | None, second: Model, name_b: str | None) 
     if name_a in source_a and name_b in source_b:
         return source_a, source_b
     return f"{name_a} ({source_a})", f"{name_b} ({source_b})"
-
-
-def _all_items(pair: Pair, models: list[Model]) -> int:
-    planned = [
-        len(table.listed(row)) + table.provenance.absent_items[row]
-        for table, row in models
-        if table.provenance.absent_items
-    ]
-    return max([len(pair.items), *planned])
 
 
 def _cluster_codes(pair: Pair) -> Integers:

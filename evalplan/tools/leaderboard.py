@@ -21,15 +21,15 @@ from evalplan.tools.checks import (
     check_range,
     check_seed,
 )
+from evalplan.tools.leaderboard_readings import PairReadings
 from evalplan.tools.leaderboard_result import (
     ClusterSummary,
     GapBand,
     ItemsForGap,
     LeaderboardResult,
 )
+from evalplan.tools.leaderboard_standings import MAX_MODELS, MissingRule, Standings, standings_of
 from evalplan.tools.leaderboard_wording import cautions, closing_sentence
-from evalplan.tools.pair_readings import PairReadings
-from evalplan.tools.standings import MAX_MODELS, MissingRule, Standings, standings_of
 
 Family = Literal["all", "listed"]
 
@@ -95,9 +95,7 @@ def leaderboard(
     lower_is_better = lower_is_better or table.provenance.lower_is_better
     standings = standings_of(table, missing, max_score, lower_is_better)
     scale, ranked = standings.scale, len(standings.rows)
-    check_range(
-        "--delta", delta, 1e-6 * scale.span, scale.span, " (0.01 is 1 point)" * scale.is_fraction
-    )
+    scale.check_delta(delta)
     shown = min(top or MAX_MODELS, ranked)
     if all_pairs and shown > MAX_PAIRED_MODELS:
         raise InputError(f"--all-pairs takes up to {MAX_PAIRED_MODELS:,} models. Add --top.")
@@ -157,11 +155,11 @@ def leaderboard(
         by_gap=_bands(every.take(np.flatnonzero(among_shown)), alpha, power),
         items_for_one_point=one_point,
         items_for_delta=at_delta,
-        clusters=clusters,
+        cluster_summary=clusters,
         alpha=alpha,
-        power=power,
+        target_power=power,
         delta=delta,
-        unit="fraction" if scale.is_fraction else "score",
+        unit=scale.unit,
         lower_is_better=lower_is_better,
         metric=table.provenance.metric,
         warnings=[],

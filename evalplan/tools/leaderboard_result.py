@@ -5,6 +5,7 @@ from typing import Literal
 
 from evalplan.analysis.arrays import Interval
 from evalplan.records import Record
+from evalplan.tools.scale import Unit
 
 ReadingName = Literal[
     "fixed", "bonferroni", "holm", "bh", "clustered", "cluster_bootstrap", "anytime", "delta"
@@ -12,6 +13,8 @@ ReadingName = Literal[
 
 
 class RankedModel(Record):
+    """One model, scored on the items that the ranking uses."""
+
     model: str
     rank: int
     rank_range: tuple[int, int]
@@ -27,7 +30,7 @@ class RankedModel(Record):
 # Not a `Record`: a table has up to half a million, and those would take several times the memory.
 @dataclass(frozen=True, slots=True)
 class RankedPair:
-    """A figure that is undefined or infinite, or that was not asked for, is None."""
+    """Two models. A figure that is undefined or infinite, or that was not asked for, is None."""
 
     model_a: str
     model_b: str
@@ -39,14 +42,13 @@ class RankedPair:
     significant: bool
     resolution: float | None
     """q, the items at hand over those that the observed gap needs."""
-    resolved: bool
-    """Significant, and q ≥ 1."""
     unresolved_under: tuple[ReadingName, ...]
+    """The readings under which it is not both significant and of q ≥ 1."""
     detectable_gap: float | None
     items_needed: int | None
     items_needed_unpaired: int | None
     resolution_at_delta: float | None
-    items_at_delta: int | None
+    items_needed_at_delta: int | None
     p_bonferroni: float
     p_holm: float
     p_bh: float
@@ -96,6 +98,8 @@ class ItemsForGap(Record):
 
 
 class ClusterSummary(Record):
+    """The clusters behind the readings by cluster."""
+
     count: int
     mean_size: float
     bootstraps: int
@@ -105,6 +109,8 @@ class ClusterSummary(Record):
 
 
 class LeaderboardResult(Record):
+    """The ranked models, each pair of neighbours, and how many gaps each reading leaves open."""
+
     source: str
     summary: str
     items: int
@@ -120,11 +126,11 @@ class LeaderboardResult(Record):
     by_gap: list[GapBand]
     items_for_one_point: ItemsForGap | None
     items_for_delta: ItemsForGap | None
-    clusters: ClusterSummary | None
+    cluster_summary: ClusterSummary | None
     alpha: float
-    power: float
+    target_power: float
     delta: float | None
-    unit: Literal["fraction", "score"]
+    unit: Unit
     lower_is_better: bool
     metric: str | None
     warnings: list[str]

@@ -14,7 +14,9 @@ def closing_sentence(result: LeaderboardResult) -> str:
     items = f"{result.items:,} items"
     if result.items < result.all_items:
         items = f"{result.items:,} of {result.all_items:,} items"
-    clustered = f", and {counts['clustered'].unresolved:,} by cluster" if result.clusters else ""
+    clustered = (
+        f", and {counts['clustered'].unresolved:,} by cluster" if result.cluster_summary else ""
+    )
     return (
         f"On {items}, {counts['fixed'].unresolved:,} of {listed} pairs are unresolved{clustered}. "
         f"Significant: {counts['fixed'].significant:,}, and {counts['holm'].significant:,} after "
@@ -24,10 +26,10 @@ def closing_sentence(result: LeaderboardResult) -> str:
 
 def cautions(result: LeaderboardResult, listed: PairGaps, scores: Floats, tasks: int) -> list[str]:
     found = measure_cautions(result.metric, result.lower_is_better, tasks)
-    if result.clusters and result.clusters.count < FEW_CLUSTERS:
+    if result.cluster_summary and result.cluster_summary.count < FEW_CLUSTERS:
         found.append(
-            f"With only {result.clusters.count} clusters, the design effects are rough. See how "
-            "the cluster bootstrap and leaving one out agree."
+            f"With only {result.cluster_summary.count} clusters, the design effects are rough. "
+            "See how the cluster bootstrap and leaving one out agree."
         )
     if result.family == "listed" and result.family_size < sum(range(result.ranked_models)):
         found.append(

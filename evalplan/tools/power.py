@@ -6,7 +6,6 @@ from pathlib import Path
 
 from evalplan.analysis.cohens_h import shortcut
 from evalplan.analysis.designs import Design, DesignName, correlation_range
-from evalplan.analysis.mcnemar import mcnemar_items, mcnemar_power
 from evalplan.analysis.multiplicity import planning_alpha
 from evalplan.analysis.sample_size import design_effect, required_items
 from evalplan.analysis.simulated_power import simulate_power
@@ -33,8 +32,6 @@ BENCHMARK_ITEMS = {
 }
 MAX_ITEMS = 10**12
 MAX_TRIALS = 10**7
-# Past this, the exact test and the closed form agree, and the exact sum is slow.
-MAX_EXACT_ITEMS = 200_000
 
 
 def power(
@@ -119,7 +116,8 @@ def power(
     if delta is not None and needed is not None and planned is not None:
         achieved, ordering = design.power(delta, planned), design.ordering_chance(delta, planned)
         if name in ("correlation", "disagreement") and (cluster_size or 1) == 1:
-            exact_power, exact_needed = _exact(design, delta, planned, needed, power)
+            exact_power = design.exact_power(delta, planned)
+            exact_needed = design.exact_items(delta, power)
     gap = delta or detectable
     simulation = None
     if simulate or plot is not None:
@@ -177,16 +175,6 @@ def _floor(design: Design, delta: float | None, items: int, power: float) -> flo
     if delta is None:
         return design.detectable_gap(items, power)
     return design.detectable_gap_held_at(delta, items, power)
-
-
-def _exact(
-    design: Design, delta: float, items: int, needed: int, power: float
-) -> tuple[float | None, int | None]:
-    rate, alpha = design.disagreement_at(delta), design.alpha
-    return (
-        mcnemar_power(delta, rate, items, alpha) if items <= MAX_EXACT_ITEMS else None,
-        mcnemar_items(delta, rate, alpha, power, needed) if needed <= MAX_EXACT_ITEMS else None,
-    )
 
 
 def _shortcut(design: Design, delta: float, power: float) -> CohenShortcut | None:

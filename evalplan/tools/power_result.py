@@ -6,6 +6,8 @@ from evalplan.records import Record
 
 
 class BenchmarkFloor(Record):
+    """What a well-known benchmark detects under the same assumptions."""
+
     benchmark: str
     items: int
     detectable_gap: float | None
@@ -13,6 +15,8 @@ class BenchmarkFloor(Record):
 
 
 class SimulatedPower(Record):
+    """The share of simulated experiments that were significant in the true direction."""
+
     power: float
     standard_error: float
     trials: int
@@ -33,6 +37,8 @@ class CohenShortcut(Record):
 
 
 class PowerResult(Record):
+    """The answers, then the assumptions behind them. A figure that does not apply is None."""
+
     items: int | None
     """Items for each model: those given, or else those that `delta` needs."""
     items_needed: int | None

@@ -1,12 +1,19 @@
 """The scale that the models' scores share."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from evalplan.analysis.arrays import Interval
+from evalplan.analysis.arrays import Flags, Floats, Interval
+from evalplan.analysis.paired import constant_interval, t_test
+from evalplan.analysis.proportions import ProportionMethod, proportion_interval
 from evalplan.errors import InputError
 from evalplan.readers.score_table import ScoreTable
+from evalplan.tools.checks import check_range
+
+Unit = Literal["fraction", "score"]
 
 # A cosine similarity in single precision can pass 1 by about this much.
 _ROUNDING = 1e-6
@@ -23,6 +30,31 @@ class Scale:
     @property
     def span(self) -> float:
         return self.bounds[1] - self.bounds[0]
+
+    @property
+    def unit(self) -> Unit:
+        return "fraction" if self.is_fraction else "score"
+
+    def check_delta(self, delta: float | None) -> None:
+        hint = " (0.01 is 1 point)" if self.is_fraction else ""
+        check_range("--delta", delta, 1e-6 * self.span, self.span, hint)
+
+    def all_or_nothing(self, scores: Floats) -> Flags:
+        """For each row, whether every score is the scale's zero or its top, as 0 or 100 also is."""
+        ends = (scores == 0) | (scores == self.bounds[1])
+        return np.asarray(ends.all(axis=-1) & (self.bounds[0] == 0))
+
+    def share_interval(self, scores: Floats, alpha: float, method: ProportionMethod) -> Interval:
+        """For the mean of one model's all-or-nothing scores."""
+        low, high = proportion_interval(int(np.count_nonzero(scores)), len(scores), alpha, method)
+        return low * self.bounds[1], high * self.bounds[1]
+
+    def mean_interval(self, mean: float, error: float, units: int, alpha: float) -> Interval:
+        """For the mean of one model's other scores, over independent items or clusters."""
+        if error == 0:
+            return constant_interval(mean, units, alpha, self.bounds)
+        low, high = t_test(mean, error, units, alpha, math.inf).interval
+        return (max(low, 0.0), min(high, 1.0)) if self.is_fraction else (low, high)
 
 
 def shared_scale(models: list[tuple[ScoreTable, int]], max_score: float | None) -> Scale:

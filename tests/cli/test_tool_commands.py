@@ -71,3 +71,19 @@ def test_commands_import_only_what_they_need(files):
     assert not loaded_by("--help") & {"scipy", "pandas"}
     slow = {"scipy.stats", "scipy.optimize", "matplotlib", "evalplan.study"}
     assert not loaded_by("compare", *files) & slow
+
+
+def test_compare_says_how_many_items_a_gap_needs(files):
+    (sized,) = json.loads(run("compare", *files, "--delta", 0.1, "--json").stdout)["sizing"]
+    text = run("compare", *files, "--delta", 0.1).stdout
+    assert f"{sized['items_needed']} items for a 10-point gap" in text
+
+
+def test_a_resolution_just_under_one_is_not_shown_as_one(tmp_path):
+    rows = [(1, 0)] * 35 + [(0, 1)] * 15 + [(1, 1)] * 450
+    (tmp_path / "s.csv").write_text(
+        "id,a,b\n" + "".join(f"{item},{a},{b}\n" for item, (a, b) in enumerate(rows))
+    )
+    arguments = "compare", tmp_path / "s.csv", "--power", 0.814
+    assert 0.995 < json.loads(run(*arguments, "--json").stdout)["resolution"] < 1
+    assert "q = 0.99 (unresolved)" in run(*arguments).stdout

@@ -113,7 +113,7 @@ def test_a_log_written_by_inspect(tmp_path, suffix):
 @needs_inspect
 def test_real_logs(shared_file):
     folder = shared_file("data/harness-logs/inspect")
-    epochs = compare(folder / "log_streaming.eval", folder / "log_streaming.eval").accuracy_a
+    epochs = compare(folder / "log_streaming.eval", folder / "log_streaming.eval").score_a
     assert (epochs.mean, epochs.standard_error, epochs.samples) == (0.75, 0.25, 2)
     for name in ("log_formats.eval", "log_formats.json"):
         assert read_scores(folder / name).means.tolist() == [[0]]

@@ -103,8 +103,8 @@ def test_the_direction_of_a_metric_is_respected(tmp_path, metric, sign):
 
 def test_real_runs_that_were_cut_short(shared_file):
     result = compare(shared_file("data/harness-logs/lm-eval/gsm8k-two-models"))
-    assert (result.accuracy_a.mean, result.accuracy_b.mean) == pytest.approx((1 / 3, 2 / 3))
-    assert (result.model_a, result.items, result.missing.items) == ("gemma3:12b-u1", 3, 100)
+    assert (result.score_a.mean, result.score_b.mean) == pytest.approx((1 / 3, 2 / 3))
+    assert (result.model_a, result.items, result.missing.all_items) == ("gemma3:12b-u1", 3, 100)
     assert "cut short" in result.warnings[0]
 
 
@@ -125,10 +125,10 @@ def test_real_log_likelihood_logs_give_lm_evals_own_figures(metric):
         for run in runs
     }
     board = leaderboard(logs, metric=metric)
-    assert (board.items, board.clusters.count) == (24, 2)
+    assert (board.items, board.cluster_summary.count) == (24, 2)
     pooled = {model: sum(scores) / 2 for model, scores in reported.items()}
     assert {model.model: model.score for model in board.models} == pytest.approx(pooled)
     sums, theirs = compare(logs, metric=metric, task="sums"), runs[0]["results"]["sums"]
-    assert (sums.accuracy_a.mean, sums.accuracy_a.standard_error) == pytest.approx(
+    assert (sums.score_a.mean, sums.score_a.standard_error) == pytest.approx(
         (theirs[f"{metric},none"], theirs[f"{metric}_stderr,none"])
     )

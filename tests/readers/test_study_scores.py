@@ -35,7 +35,7 @@ def test_the_variance_split_follows_the_studys_seeds(lab, coupled):
     paired = (frame["a"] - frame["b"]).var(axis=1).mean()
     apart = (frame["a"].var(axis=1) + frame["b"].var(axis=1)).mean()
     assert 0 < paired < apart / 2
-    split = evalplan.compare(study).variance
+    split = evalplan.compare(study).variance_split
     assert split.decoding_variance == pytest.approx(paired if coupled else apart)
     planned = evalplan.commit_plan(study).comparisons[0]
     assert split.decoding_share == pytest.approx(planned.decoding_share)
@@ -44,5 +44,5 @@ def test_the_variance_split_follows_the_studys_seeds(lab, coupled):
 def test_coupled_studies_with_other_samples_get_no_split(lab):
     first, second = (lab.piloted(folder=f"k{k}", decoding={"samples": k}) for k in (2, 3))
     result = evalplan.compare(first, second, model_a="good", model_b="poor")
-    assert result.variance is None
+    assert result.variance_split is None
     assert any("not split" in warning for warning in result.warnings)

@@ -47,7 +47,7 @@ def test_the_published_figures_for_chatbot_arena(shared_file):
 @pytest.mark.parametrize("cluster", ["none", None])
 def test_ratings_and_intervals_are_those_of_statsmodels(cluster):
     a, b, score, voter = votes = draw(np.linspace(1, -1, 5), 3000, taste=0.7)
-    result = arena(frame(*votes), cluster=cluster, bootstraps=600)
+    result = arena(frame(*votes), cluster_column=cluster, bootstraps=600)
     model = sm.GLM(score, (np.eye(5)[a] - np.eye(5)[b])[:, 1:], sm.families.Binomial())
     plain, robust, critical = model.fit(), model.fit(cov_type="HC0").cov_params(), Z
     if cluster is None:
@@ -85,13 +85,13 @@ def test_clustering_restores_the_error_rate_that_voters_tastes_break():
 
 
 def test_plans_hold_for_real_gaps_and_not_for_noise():
-    real = arena(frame(*draw(np.linspace(2, -2, 9), 20_000)), cluster="none", bootstraps=0)
+    real = arena(frame(*draw(np.linspace(2, -2, 9), 20_000)), cluster_column="none", bootstraps=0)
     check = real.plan_check
     assert check.planning_votes + check.held_out_votes == 20_000
     assert check.same_order == check.feasible == check.feasible_confirmed == 8
     assert check.mean_power == pytest.approx(0.8, abs=0.1)
     assert [model.rank_range for model in real.models] == [(n, n) for n in range(1, 10)]
-    noise = arena(frame(*draw(np.zeros(30), 20_000)), cluster="none", bootstraps=0)
+    noise = arena(frame(*draw(np.zeros(30), 20_000)), cluster_column="none", bootstraps=0)
     assert noise.plan_check.feasible == 0
     assert 8 < noise.plan_check.same_order < 21
     assert {model.rank_range for model in noise.models} == {(1, 30)}
@@ -170,7 +170,7 @@ def test_counts_rows_and_their_order_give_one_result():
         (("A", "B", 4, 1, 0), {"min_votes": 500}, "most that one has is 5"),
         (("A", "B", 4, 1, 0), {"bootstraps": 10}, "Give 40 or more"),
         (("A", "B", 4, 1, 0), {"bootstraps": 0, "interval": "bootstrap"}, "too few"),
-        (("A", "B", 4, 1, 0), {"cluster": "voter"}, "no column 'voter'"),
+        (("A", "B", 4, 1, 0), {"cluster_column": "voter"}, "no column 'voter'"),
     ],
 )
 def test_what_cannot_be_rated_is_refused(row, options, message):

@@ -60,3 +60,13 @@ def test_continuous_and_identical_scores():
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         evalplan.calibrate(frame(a=[1, 0] * 10, b=[0, 0] * 10), **settings)
+
+
+def test_a_filter_can_be_chosen_and_warnings_reach_stderr(tmp_path):
+    strict, loose = (frame(a=[1] * right + [0] * (20 - right), b=[0] * 20) for right in (2, 3))
+    table = pd.concat([strict.assign(filter="strict"), loose.assign(filter="loose")])
+    table.to_csv(tmp_path / "s.csv", index=False)
+    command = ["calibrate", str(tmp_path / "s.csv"), "--trials", "5", "--rule", "fixed", "--json"]
+    done = CliRunner().invoke(app, [*command, "--filter", "strict"])
+    assert json.loads(done.stdout)["pairs"][0]["true_gap"] == pytest.approx(0.1)
+    assert "Only 1 pairs" in done.stderr

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.power import TTestPower
 
-from evalplan import EvalplanError, compare
+from evalplan import EvalplanError, compare, power
 from evalplan.readers.pairing import pair_models
 from evalplan.readers.scores import read_scores
-from evalplan.tools.pair_statistics import PairStatistics
+from evalplan.tools.compare_statistics import PairStatistics
 from evalplan.tools.scale import Scale
 
 
@@ -60,15 +61,15 @@ def test_a_tie_on_fifths_is_zero():
 def test_repeats_are_not_independent_items():
     result = run([[1] * 4] * 2 + [[0] * 4] * 2, [[0] * 4] * 4)
     assert (result.items, result.test) == (4, "paired-t")
-    assert result.accuracy_a.standard_error == pytest.approx(0.288675, abs=1e-6)
+    assert result.score_a.standard_error == pytest.approx(0.288675, abs=1e-6)
     assert result.standard_error == pytest.approx(0.288675, abs=1e-6)
-    assert result.accuracy_b.interval[0] == 0 < result.accuracy_b.interval[1]
+    assert result.score_b.interval[0] == 0 < result.score_b.interval[1]
 
 
 def test_none_right_of_forty():
     scores = [0] * 40, [1, 0] * 20
-    assert run(*scores).accuracy_a.interval == pytest.approx((0, 0.087622), abs=1e-6)
-    exact = run(*scores, interval="clopper-pearson").accuracy_a.interval
+    assert run(*scores).score_a.interval == pytest.approx((0, 0.087622), abs=1e-6)
+    exact = run(*scores, interval="clopper-pearson").score_a.interval
     assert exact == pytest.approx((0, 1 - 0.025 ** (1 / 40)))
 
 
@@ -80,7 +81,7 @@ def test_continuous_scores_get_scipys_paired_t(seed, items, scale):
     assert (result.gap, result.p_value) == pytest.approx(((a - b).mean(), expected.pvalue))
     assert result.interval == pytest.approx(tuple(expected.confidence_interval(0.9)))
     own = stats.ttest_1samp(a, 0).confidence_interval(0.9)
-    assert result.accuracy_a.interval == pytest.approx(tuple(own))
+    assert result.score_a.interval == pytest.approx(tuple(own))
     constant = (stats.norm.ppf(0.95) + stats.norm.ppf(0.8)) ** 2
     assert result.resolution == pytest.approx(expected.statistic**2 / constant)
     assert result.detectable_gap == pytest.approx(math.sqrt(constant) * stats.sem(a - b))
@@ -94,7 +95,7 @@ def test_variance_split_recovers_the_truth_when_samples_differ():
         pd.DataFrame({"id": range(items), "correct": rng.binomial(k, p), "count": k})
         for k, p in zip(counts, rates, strict=True)
     )
-    parts = compare(a, b).variance
+    parts = compare(a, b).variance_split
     assert parts.item_variance == pytest.approx(2 / 12, rel=0.04)
     assert parts.decoding_variance == pytest.approx(2 / 6, rel=0.03)
 
@@ -104,7 +105,9 @@ def test_counts_and_rows_of_samples_agree():
     other = frame([1, 0, 1])
     by_rows = compare(frame([[1, 0, 0], [1, 1, 1], [0, 1, 0, 1]]), other)
     by_counts = compare(counted, other)
-    assert by_counts.variance.model_dump() == pytest.approx(by_rows.variance.model_dump())
+    assert by_counts.variance_split.model_dump() == pytest.approx(
+        by_rows.variance_split.model_dump()
+    )
     assert warned(by_counts, "one answer to each item")
 
 
@@ -131,7 +134,7 @@ def test_resolution_of_the_top_pair_on_mmlu_pro(shared_file):
 def test_missing_scores_are_counted_and_bounded():
     result = run([1] * 8 + [np.nan, 0, np.nan, 1], [0] * 8 + [1, np.nan, np.nan])
     missing = result.missing
-    assert (result.items, missing.items, missing.missing_a, missing.missing_b) == (8, 12, 2, 3)
+    assert (result.items, missing.all_items, missing.missing_a, missing.missing_b) == (8, 12, 2, 3)
     assert missing.gap_bounds == pytest.approx(((9 - 4) / 12, (11 - 1) / 12))
     assert warned(result, "between +41.7 and +83.3 points")
     assert missing.examples == ["10", "11", "8"]
@@ -207,7 +210,8 @@ def test_two_models_of_one_table():
 
 
 @pytest.mark.parametrize(
-    "options", [{"alpha": 5}, {"permutations": 10**9}, {"seed": -1}, {"interval": "wald"}]
+    "options",
+    [{"alpha": 5}, {"permutations": 10**9}, {"seed": -1}, {"interval": "wald"}, {"delta": 3}],
 )
 def test_bad_options_are_named(options):
     with pytest.raises(EvalplanError, match=f"--{next(iter(options))} is"):
@@ -217,3 +221,43 @@ def test_bad_options_are_named(options):
 def test_a_t_test_on_a_handful_of_differing_items_is_cautioned():
     result = run([0.5] * 400 + [1] * 4, [0.5] * 404)
     assert any("Only 4 items differ" in warning for warning in result.warnings)
+
+
+def exact_power(items, disagreement, gap):
+    """Of the exact McNemar test, summed over every outcome with scipy alone."""
+    splits = np.arange(1, items + 1)
+    most_losses = stats.binom.ppf(0.025, splits, 0.5) - 1
+    chances = stats.binom.cdf(most_losses, splits, (1 - gap / disagreement) / 2)
+    return stats.binom.pmf(splits, items, disagreement) @ chances
+
+
+def test_a_new_study_of_right_or_wrong_items_is_sized_for_the_exact_test():
+    a, b = [1] * 35 + [0] * 15 + [1] * 450, [0] * 35 + [1] * 465
+    result = run(a, b)
+    assert [each.delta for each in result.sizing] == [0.01, 0.02, 0.03, 0.05]
+    for each in result.sizing:
+        needed = each.items_needed
+        assert (
+            exact_power(needed - 1, 0.1, each.delta) < 0.8 <= exact_power(needed, 0.1, each.delta)
+        )
+    (asked,) = run(100 * np.array(a), 100 * np.array(b), delta=3).sizing
+    assert asked.items_needed == power(disagreement=0.1, delta=0.03).exact_items_needed
+    assert result.items_needed == math.ceil(500 / result.resolution) == 484
+
+
+def test_a_gap_above_the_disagreement_seen_is_sized_as_if_every_disagreement_were_a_win():
+    (sized,) = run([1] + [0] * 99, [0] * 100, delta=0.05).sizing
+    assert stats.binom.sf(5, sized.items_needed - 1, 0.05) < 0.8
+    assert stats.binom.sf(5, sized.items_needed, 0.05) >= 0.8
+
+
+def test_a_new_study_of_other_scores_is_sized_for_the_t_test_on_its_units():
+    a, b = np.random.default_rng(0).random((2, 200))
+
+    def units(differences):
+        return math.ceil(TTestPower().solve_power(0.04 / differences.std(ddof=1), None, 0.05, 0.8))
+
+    assert run(a, b, delta=0.04).sizing[0].items_needed == units(a - b)
+    clustered = compare(frame(a, cluster=np.arange(200) // 5), frame(b), cluster=True, delta=0.04)
+    assert clustered.sizing[0].items_needed == 5 * units((a - b).reshape(-1, 5).mean(axis=1))
+    assert run(100 * a, 100 * b).sizing == run(a, a).sizing == []

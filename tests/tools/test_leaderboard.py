@@ -29,7 +29,7 @@ def test_the_published_figures_for_mmlu_pro(shared_file):
     assert (unresolved(result)["fixed"], unresolved(result)["clustered"]) == (3, 8)
     first = result.adjacent[0]
     assert (round(first.resolution, 2), round(first.resolution_clustered, 2)) == (26.60, 0.95)
-    assert (len(result.adjacent), result.family_size, result.clusters.count) == (9, 378, 14)
+    assert (len(result.adjacent), result.family_size, result.cluster_summary.count) == (9, 378, 14)
     assert result.models[-1].rank_range[1] > 10
 
 
@@ -54,7 +54,7 @@ def test_every_pair_agrees_with_compare(kind):
         assert pair.interval == pytest.approx(alone.interval, abs=slack)
         assert pair.significant == (pair.interval[0] > 0)
         if pair.model_a == result.models[0].model:
-            assert result.models[0].interval == pytest.approx(alone.accuracy_a.interval)
+            assert result.models[0].interval == pytest.approx(alone.score_a.interval)
 
 
 def test_items_needed_and_the_shortcut_beside_them():
@@ -63,7 +63,11 @@ def test_items_needed_and_the_shortcut_beside_them():
     (pair,), variance = result.adjacent, (table.m0 - table.m1).var()
     assert pair.items_needed == np.ceil(K * variance / pair.gap**2)
     assert pair.items_needed_unpaired == np.ceil(K * table.var().sum() / pair.gap**2)
-    assert pair.items_at_delta == result.items_for_delta.paired == np.ceil(K * variance / 0.02**2)
+    assert (
+        pair.items_needed_at_delta
+        == result.items_for_delta.paired
+        == np.ceil(K * variance / 0.02**2)
+    )
     assert pair.resolution_at_delta == pytest.approx(2000 * 0.02**2 / K / variance)
     assert result.items_for_one_point.paired == np.ceil(K * variance / 0.01**2)
     h = proportion_effectsize(*table.mean())
@@ -130,7 +134,7 @@ def test_clusters_against_an_anova_and_against_really_leaving_one_out():
     result = leaderboard(table, all_pairs=True, bootstraps=4000)
     rests = [leaderboard(table[table.cluster != n], all_pairs=True, bootstraps=0) for n in range(5)]
     counts = [unresolved(rest)["clustered"] for rest in rests]
-    assert list(result.clusters.unresolved_without.values()) == counts
+    assert list(result.cluster_summary.unresolved_without.values()) == counts
     assert leaderboard(table, bootstraps=4000).adjacent[
         0
     ].resolution_leave_one_out == pytest.approx(result.adjacent[0].resolution_leave_one_out)
@@ -174,13 +178,14 @@ def test_ties_twins_and_constant_differences():
     fifths = pd.DataFrame({"a": [0.6, 0.4, 0.8], "b": [0.4, 0.2, 0.6], "c": [0.4, 0.2, 0.6]})
     result = leaderboard(fifths.assign(cluster=["x", "y", "y"]))
     constant, twins = result.adjacent
-    assert (constant.p_value, constant.resolution, constant.resolved) == (0.25, None, False)
+    assert (constant.p_value, constant.resolution) == (0.25, None)
+    assert "fixed" in constant.unresolved_under
     assert (twins.gap, twins.p_value, twins.resolution, twins.items_needed) == (0, 1, 0, None)
     assert twins.interval[0] < 0 < twins.interval[1]
     assert [model.rank for model in result.models] == [1, 2, 2]
     assert set(unresolved(result).values()) == {2}
     sweep = leaderboard(pd.DataFrame({"a": [1] * 40, "b": [0] * 40}))
-    assert (sweep.adjacent[0].resolved, sweep.models[1].rank_range) == (True, (2, 2))
+    assert (unresolved(sweep)["fixed"], sweep.models[1].rank_range) == (0, (2, 2))
     assert sweep.models[1].interval == pytest.approx((0, 0.087622), abs=1e-6)
 
 
@@ -191,7 +196,7 @@ def test_lower_is_better_turns_the_order_and_not_the_gap():
         ("m2", (2, 2)),
         ("m1", (3, 3)),
     ]
-    assert all(pair.gap < 0 and pair.resolved for pair in result.adjacent)
+    assert all(pair.gap < 0 and "fixed" not in pair.unresolved_under for pair in result.adjacent)
 
 
 def test_missing_items_are_handled_in_the_open():

@@ -5,10 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from evalplan.analysis.arrays import FLOAT_NOISE, Flags, Floats, Integers
+from evalplan.analysis.arrays import Flags, Floats, Integers, exact_variance
 from evalplan.analysis.missing import mean_bounds
-from evalplan.analysis.paired import constant_interval, t_test
-from evalplan.analysis.proportions import proportion_interval
 from evalplan.errors import InputError
 from evalplan.readers.choices import listing
 from evalplan.readers.pairing import NUMBERED_ONE_APART
@@ -56,16 +54,11 @@ class Standings:
         )
 
     def _interval(self, place: int, alpha: float) -> tuple[float, float]:
-        scores, (bottom, top) = self.scores[place], self.scale.bounds
+        scores, scale = self.scores[place], self.scale
         if self.binary[place]:
-            right = int(np.count_nonzero(scores))
-            low, high = proportion_interval(right, len(scores), alpha, "wilson")
-            return low * top, high * top
-        if np.ptp(scores) < FLOAT_NOISE * self.scale.span:
-            return constant_interval(float(scores[0]), len(scores), alpha, (bottom, top))
-        error = float(scores.std(ddof=1)) / len(scores) ** 0.5
-        low, high = t_test(float(scores.mean()), error, len(scores), alpha, np.inf).interval
-        return (max(low, bottom), min(high, top)) if self.scale.is_fraction else (low, high)
+            return scale.share_interval(scores, alpha, "wilson")
+        error = (exact_variance(scores, scale.span) / len(scores)) ** 0.5
+        return scale.mean_interval(float(scores.mean()), error, len(scores), alpha)
 
 
 def standings_of(
@@ -100,13 +93,12 @@ def standings_of(
     scores = scores[rows]
     scores /= scale.divisor
     single = np.count_nonzero((table.samples > 1)[:, items], axis=1)[rows] == 0
-    binary = single & ((scores == 0) | (scores == scale.bounds[1])).all(axis=1)
-    planned = [len(table.listed(row)) + n for row, n in enumerate(table.provenance.absent_items)]
-    all_items = max([len(any_score), *planned])
+    binary = single & scale.all_or_nothing(scores)
+    all_items = max(len(any_score), *map(table.planned_items, range(len(table.models))))
     unranked = {table.models[row]: int(have[row]) for row in np.flatnonzero(~ranked).tolist()}
     warnings = _missing_warnings(table, ranked, len(items), all_items, missing)
     return Standings(
-        table, rows, items, all_items, scores, binary & (scale.bounds[0] == 0), scale, unranked,
+        table, rows, items, all_items, scores, binary, scale, unranked,
         [*table.provenance.warnings, *scale.warnings, *warnings],
     )  # fmt: skip
 

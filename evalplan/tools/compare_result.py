@@ -4,18 +4,19 @@ from typing import Literal
 
 from evalplan.analysis.arrays import Interval
 from evalplan.records import Record
+from evalplan.tools.scale import Unit
 
 TestName = Literal["exact-mcnemar", "paired-t", "sign", "cluster-t", "cluster-sign"]
 IntervalName = Literal["wilson", "clopper-pearson", "t", "cluster-t"]
 
 
-class Accuracy(Record):
+class MeanScore(Record):
     """One model's mean score on the paired items."""
 
     mean: float
     standard_error: float
     interval: Interval
-    method: IntervalName
+    interval_method: IntervalName
     samples: float
     """Mean answers to an item."""
 
@@ -23,7 +24,7 @@ class Accuracy(Record):
 class MissingScores(Record):
     """What the comparison had to leave out."""
 
-    items: int
+    all_items: int
     """All items, paired or not."""
     missing_a: int
     """Items for which A has no score: absent, empty or NaN."""
@@ -59,7 +60,17 @@ class Resampled(Record):
     bootstrap_interval: Interval | None
 
 
-class Comparison(Record):
+class Sizing(Record):
+    """What a new study needs to find a true gap of `delta`, were its items as noisy as these."""
+
+    delta: float
+    items_needed: int
+    """For each model, to reach `target_power` with the test that was used here."""
+
+
+class CompareResult(Record):
+    """Two models on the items that both have a score for. A gap is A minus B."""
+
     model_a: str
     model_b: str
     items: int
@@ -72,23 +83,30 @@ class Comparison(Record):
     alpha: float
     verdict: Literal["a_better", "b_better", "inconclusive"]
     summary: str
+    """The verdict in one sentence."""
 
-    accuracy_a: Accuracy
-    accuracy_b: Accuracy
+    score_a: MeanScore
+    score_b: MeanScore
     only_a: int | None
     """With right-or-wrong scores, the items that A got right and B did not."""
     only_b: int | None
     resolution: float | None
-    """Items at hand over the items that the observed gap needs. None if nothing varies."""
+    """q, the items at hand over `items_needed`. None if nothing varies."""
+    items_needed: int | None
+    """K·var(D)/gap² at the observed gap, which is too noisy to plan from: use `sizing`."""
+    sizing: list[Sizing]
+    """For the gap that was asked for, or else for 1, 2, 3 and 5 points. Empty if nothing varies."""
     detectable_gap: float | None
-    power: float
-    variance: VarianceParts | None
+    """The gap that these items detect with `target_power`."""
+    target_power: float
+    variance_split: VarianceParts | None
+    """With repeats only."""
     missing: MissingScores | None
     resampled: Resampled | None
     clusters: int | None
     """How many clusters were the units of the test."""
 
-    unit: Literal["fraction", "score"]
+    unit: Unit
     """Scores outside 0–1 keep their own units."""
     lower_is_better: bool
     metric: str | None

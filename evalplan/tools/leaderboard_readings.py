@@ -11,7 +11,7 @@ from evalplan.analysis.cohens_h import shortcut
 from evalplan.analysis.multiplicity import FamilyMethod, adjust_family
 from evalplan.analysis.pair_gaps import PairGaps
 from evalplan.analysis.readings import anytime_reading, pair_resolution, resolving_alpha
-from evalplan.analysis.sample_size import power_constant, required_items
+from evalplan.analysis.sample_size import power_constant, required_items, z_detectable_gap
 from evalplan.tools.columns import counts, figures, intervals, rows_of
 from evalplan.tools.leaderboard_result import RankedPair, Reading, ReadingName
 
@@ -92,7 +92,7 @@ class PairReadings:
         """A pair that never differs shows no variance, so it says nothing of a declared gap."""
         needed = self._needed(np.full_like(self._pairs.gap, delta), self._pairs.variance)
         resolution = self._pairs.items / needed
-        self._columns["items_at_delta"] = counts(needed)
+        self._columns["items_needed_at_delta"] = counts(needed)
         self._columns["resolution_at_delta"] = figures(resolution)
         self._add("delta", None, resolution >= 1)
 
@@ -111,7 +111,7 @@ class PairReadings:
         pairs, alpha = self._pairs, self._alpha
         error, resolved = pairs.standard_error, resolving_alpha(pairs, self._power) < alpha
         tests = np.array(["sign", "paired-t", "exact-mcnemar"], dtype=object)
-        detectable = np.where(error > 0, error, np.nan) * power_constant(alpha, self._power) ** 0.5
+        detectable = np.where(error > 0, error, np.nan) * z_detectable_gap(1, 1, alpha, self._power)
         self._columns |= {
             "gap": pairs.gap.tolist(),
             "interval": intervals(*pairs.limits(alpha)),
@@ -120,7 +120,6 @@ class PairReadings:
             "test": tests[np.where(pairs.binary, 2, error > 0)].tolist(),
             "significant": (pairs.p_value < alpha).tolist(),
             "resolution": figures(self._resolution(pairs.gap, error)),
-            "resolved": resolved.tolist(),
             "detectable_gap": figures(detectable),
             "items_needed": counts(self._needed(pairs.gap, pairs.variance)),
             "items_needed_unpaired": counts(self._needed(pairs.gap, pairs.unpaired_variance)),

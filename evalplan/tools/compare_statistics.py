@@ -7,11 +7,13 @@ import numpy as np
 
 from evalplan.analysis.arrays import FLOAT_NOISE, Floats, Integers, Interval, exact_variance
 from evalplan.analysis.clusters import clustered_test, units_of
+from evalplan.analysis.designs import Design
 from evalplan.analysis.mcnemar import mcnemar_interval, mcnemar_p
 from evalplan.analysis.missing import gap_bounds, mean_bounds
-from evalplan.analysis.paired import PairedTest, constant_interval, difference_test, t_test
-from evalplan.analysis.proportions import ProportionMethod, proportion_interval
+from evalplan.analysis.paired import PairedTest, difference_test, t_test
+from evalplan.analysis.proportions import ProportionMethod
 from evalplan.analysis.resampling import bootstrap_interval, sign_flip_p
+from evalplan.analysis.sample_size import t_items
 from evalplan.analysis.variance import (
     VarianceSplit,
     decoding_variance,
@@ -19,7 +21,15 @@ from evalplan.analysis.variance import (
     split_variance,
 )
 from evalplan.readers.pairing import Pair, Side, item_name
-from evalplan.tools.comparison import Accuracy, MissingScores, Resampled, TestName, VarianceParts
+from evalplan.tools.compare_result import (
+    IntervalName,
+    MeanScore,
+    MissingScores,
+    Resampled,
+    Sizing,
+    TestName,
+    VarianceParts,
+)
 from evalplan.tools.scale import Scale
 
 
@@ -57,27 +67,37 @@ class PairStatistics:
             name = "cluster-sign" if test.method == "sign" else "cluster-t"
         return GapTest(name, test.gap, test.standard_error, interval, p_value, only_a, only_b)
 
+    def sizing(self, test: GapTest, delta: float, power: float) -> Sizing:
+        """As `power` gives it for this disagreement or variance."""
+        if test.name == "exact-mcnemar":
+            share = delta / self._scale.span
+            # Models cannot be further apart than the share of items on which they disagree.
+            rate = max(self.differing_items() / len(self._shared), share)
+            design = Design("disagreement", self._alpha, disagreement=rate)
+            needed = design.exact_items(share, power) or design.items(share, power)
+        else:
+            units = len(units_of(self._differences, self._clusters).sums)
+            enough = t_items(delta, units * test.standard_error**2, self._alpha, power)
+            needed = -(-enough * len(self._shared) // units)
+        return Sizing(delta=delta, items_needed=needed)
+
     def differing_items(self) -> int:
         return int(np.sum(abs(self._differences) > FLOAT_NOISE * self._scale.span))
 
-    def accuracy(self, side: Side, method: ProportionMethod) -> Accuracy:
-        means, (bottom, top) = self._means(side), self._scale.bounds
+    def mean_score(self, side: Side, method: ProportionMethod) -> MeanScore:
+        means = self._means(side)
         test = self._mean_test(means)
-        low, high = test.interval
-        binary = self._is_binary(side) and self._clusters is None
-        if binary:
-            shares = proportion_interval(int(np.sum(means > 0)), len(means), self._alpha, method)
-            low, high = shares[0] * top, shares[1] * top
-        elif test.method == "sign":
+        name: IntervalName = "t" if self._clusters is None else "cluster-t"
+        if self._is_binary(side) and self._clusters is None:
+            name, interval = method, self._scale.share_interval(means, self._alpha, method)
+        else:
             units = len(units_of(means, self._clusters).sums)
-            low, high = constant_interval(test.gap, units, self._alpha, (bottom, top))
-        elif self._scale.is_fraction:
-            low = max(low, bottom)
-        return Accuracy(
+            interval = self._scale.mean_interval(test.gap, test.standard_error, units, self._alpha)
+        return MeanScore(
             mean=test.gap,
             standard_error=test.standard_error,
-            interval=(low, high),
-            method=method if binary else "t" if self._clusters is None else "cluster-t",
+            interval=interval,
+            interval_method=name,
             samples=float(side.samples[self._shared].mean()),
         )
 
@@ -112,7 +132,7 @@ class PairStatistics:
             for side in (a, b)
         ]
         return MissingScores(
-            items=items,
+            all_items=items,
             missing_a=absent_a,
             missing_b=absent_b,
             unscored_samples_a=lost_a,
@@ -167,10 +187,8 @@ class PairStatistics:
         return side.means[self._shared] / self._scale.divisor
 
     def _is_binary(self, side: Side) -> bool:
-        """Whether each item's score is the scale's zero or its top, as 0 or 100 also is."""
-        bottom, top = self._scale.bounds
         single = side.samples[self._shared].max() == 1
-        return bool(bottom == 0 and single and np.isin(self._means(side), (0, top)).all())
+        return bool(single and self._scale.all_or_nothing(self._means(side)))
 
     def _mean_test(self, values: Floats) -> PairedTest:
         span, alpha = self._scale.span, self._alpha

@@ -1,4 +1,4 @@
-"""The result of `calibrate`, and how rehearsals are summed up into it."""
+"""How rehearsals are summed up, for each pair and over all of them."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -10,52 +10,7 @@ from evalplan.analysis.sample_size import power_constant
 from evalplan.preregistration.looks import equivalent
 from evalplan.preregistration.rehearsal import Rehearsal
 from evalplan.preregistration.sizing import Goal, two_sided
-from evalplan.records import Record
-
-
-class PairCalibration(Record):
-    """Shares are of the trials in which a plan could be run."""
-
-    benchmark: str | None
-    model_a: str
-    model_b: str
-    true_gap: float
-    true_variance: float
-    effect: float
-    """The gap that was planned for; under pilot-gap, the true one."""
-    promised_power: float
-    power: float
-    """A difference in the true direction, or for a claim a pass."""
-    false_positive_rate: float
-    """A difference between equal models, or for a claim a pass with the truth on its margin."""
-    no_meaningful_difference_rate: float | None
-    """Between equal models. The rest of their studies are inconclusive."""
-    coverage: float
-    mean_items: float
-    ideal_items: float
-    """K·V/effect² at the true V."""
-    not_run_rate: float
-
-
-class PilotCheck(Record):
-    pilot: int
-    median_power: float
-
-
-class CalibrationResult(Record):
-    source: str
-    rule: str
-    trials: int
-    median_power: float
-    fifth_percentile_power: float
-    false_positive_rate: float
-    no_meaningful_difference_rate: float | None
-    coverage: float
-    cost_ratio: float | None
-    """Total mean fresh items over total ideal items. None where no pair varies at all."""
-    pairs: list[PairCalibration]
-    pilot_check: list[PilotCheck]
-    warnings: list[str]
+from evalplan.tools.calibrate_result import CalibrationResult, PairCalibration, PilotCheck
 
 
 def pair_calibration(
@@ -79,7 +34,7 @@ def pair_calibration(
         true_gap=truth.gap,
         true_variance=truth.variance,
         effect=effect,
-        promised_power=goal.power,
+        target_power=goal.power,
         power=_mean(real.direction == wanted),
         false_positive_rate=_mean(null.direction > 0 if is_claim else null.direction != 0),
         no_meaningful_difference_rate=_mean(within) if can_be_equivalent else None,
