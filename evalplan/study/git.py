@@ -44,9 +44,8 @@ def commit_files(folder: StudyFolder, names: list[str], message: str) -> str:
         return done.stdout
 
     git("add", "--force", *paths)
-    if set(git("diff", "--cached", "--name-only", "--relative", "-z").decode().split("\0")) & {
-        *names
-    }:
+    staged = os.fsdecode(git("diff", "--cached", "--name-only", "--relative", "-z")).split("\0")
+    if set(staged) & set(names):
         git("commit", "--only", "--message", message, *paths)
     return git("rev-parse", "HEAD").decode().strip()
 

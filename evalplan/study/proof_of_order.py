@@ -1,8 +1,10 @@
 """Evidence that the plan came before the answers: a timestamp, and a git commit."""
 
+from __future__ import annotations
+
 import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from evalplan.errors import InputError, StageRefusedError
 from evalplan.preregistration import timestamps
@@ -12,6 +14,14 @@ from evalplan.study import git
 from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+NEEDS_TOKEN = (
+    "The protocol requires a timestamp. Run `commit-plan --timestamp URL` first, or on an "
+    "offline machine `commit-plan --timestamp-request`."
+)
 
 
 def write_request(folder: StudyFolder) -> bytes:
@@ -24,12 +34,13 @@ def write_request(folder: StudyFolder) -> bytes:
 def stamp(study: FrozenStudy, url: str | None, token_file: PathLike | None) -> None:
     """Store a token for the committed plan, once, from an authority or from a file."""
     folder = study.folder
-    token = _bounded(Path(token_file)) if token_file else None
+    token = _bounded(Path(token_file).expanduser()) if token_file else None
     if folder.token.exists():
         if token not in (None, folder.token.read_bytes()):
             raise StageRefusedError("The plan has a timestamp already, and takes only one.")
         return
-    if folder.has_answers("confirmation") or folder.results.exists():
+    # An amendment may have discarded every answer, but seeds still derive from the first plan.
+    if folder.has_answers("confirmation") or folder.results.exists() or study.since_confirmation:
         raise StageRefusedError(
             "Fresh items have been answered, so a timestamp would prove nothing."
         )
@@ -54,24 +65,24 @@ def lacks_required_token(study: FrozenStudy) -> bool:
 
 def require_token(study: FrozenStudy) -> None:
     if stamped_at(study.origin) is None and lacks_required_token(study):
-        raise StageRefusedError(
-            "The protocol requires a timestamp. Run `commit-plan --timestamp URL` first, or on an "
-            "offline machine `commit-plan --timestamp-request`."
-        )
+        raise StageRefusedError(NEEDS_TOKEN)
 
 
-def trusted_roots(folder: StudyFolder, root_file: PathLike | None) -> list[Any] | None:
+def trusted_roots(folder: StudyFolder, root_file: PathLike | None) -> list[Certificate] | None:
     if root_file is None:
         return None
-    if Path(root_file).resolve().is_relative_to(folder.root.resolve()):
+    path = Path(root_file).expanduser()
+    if path.resolve().is_relative_to(folder.root.resolve()):
         raise InputError(
             "The root certificate lies in the study, whose author could have made it. Get it from "
             "the authority itself, and keep it elsewhere."
         )
-    return timestamps.read_roots(Path(root_file).read_bytes())
+    return timestamps.read_roots(path.read_bytes())
 
 
-def check_timestamp(study: FrozenStudy, roots: list[Any] | None, findings: Findings) -> str | None:
+def check_timestamp(
+    study: FrozenStudy, roots: list[Certificate] | None, findings: Findings
+) -> str | None:
     """The time of the plan's token, if it verifies against one of the auditor's roots."""
     origin = study.origin
     if not origin.token.exists():

@@ -116,6 +116,16 @@ def test_a_late_amendment_keeps_the_original_stamp(lab, authority):
     assert (first.holds, "exploratory" in first.detail) == (True, True)
 
 
+def test_an_amendment_that_discards_every_answer_allows_no_late_stamp(lab, authority):
+    study = lab.finished(**SMALL)
+    retype(study, "samples: 3", "samples: 3\n  temperature: 0.5")
+    evalplan.amend(study, reason="a lower temperature")
+    evalplan.run_pilot(study)
+    assert not list(study.glob("confirmation/*.jsonl"))
+    with pytest.raises(StageRefusedError, match="would prove nothing"):
+        stamped(study, authority)
+
+
 @pytest.fixture
 def git(lab, monkeypatch):
     for role in ("AUTHOR", "COMMITTER"):
