@@ -20,7 +20,7 @@ from evalplan.study.proof_of_order import stamped_at
 from evalplan.study.review import graders_to_rerun, review_pilot
 from evalplan.study.server_warnings import server_warnings
 from evalplan.study.sheets import Sheets
-from evalplan.study.standing import State, status
+from evalplan.study.standing import State, read_status
 from evalplan.study.summaries import stage_warnings, summarise
 
 UNREAD_NAME = "study"
@@ -135,7 +135,7 @@ def _before_a_plan(folder: StudyFolder, allow_code: bool) -> Dossier:
 
 
 def _standing(folder: StudyFolder, study: FrozenStudy | None, checks: list[Check]) -> Dossier:
-    standing = status(folder.root)
+    standing = read_status(folder, folder.root)
     stage = standing.confirmation or standing.pilot
     return Dossier(
         name=standing.study,
