@@ -6,38 +6,39 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from evalplan.report import audit_words
 from evalplan.report.terminal import percent, say, warn
 
 if TYPE_CHECKING:
     from evalplan.preregistration.amendment import Amendment
     from evalplan.study.amending import AmendResult
     from evalplan.study.auditing import AuditResult
+    from evalplan.study.findings import Check
     from evalplan.study.regeneration import Regeneration
 
-_ANSWERS = {True: "yes", False: "NO", None: "not shown"}
+_STYLES = {"ok": "", "skipped": "yellow", "FAILED": "red"}
 
 
 def show_audit(console: Console, result: AuditResult) -> None:
     for check in result.checks:
-        mark, style = ("ok", "") if check.ok else ("FAILED", "red")
-        mark, style = ("skipped", "yellow") if check.skipped else (mark, style)
-        detail = check.detail.replace("\n", "\n" + " " * 10)
-        say(console, f"{mark:<8}{check.name}: {detail}", style)
+        show_check(console, check)
     for amendment in result.amendments:
         _show_record(console, amendment)
     _show_exploratory(console, result.exploratory)
     if result.regeneration:
         _show_regeneration(console, result.regeneration)
     say(console)
-    for name, finding in result.findings:
-        say(
-            console,
-            f"{name.replace('_', ' ').capitalize()}: {_ANSWERS[finding.holds]}. {finding.detail}",
-        )
-    say(console, f"No audit can exclude {'; or '.join(result.cannot_exclude)}.")
+    for title, _, detail in audit_words.findings(result):
+        say(console, f"{title}. {detail}")
+    say(console, audit_words.limits(result))
     skipped = sum(check.skipped for check in result.checks)
     verdict = "Audit passed" if result.ok else "Audit FAILED"
     say(console, f"{verdict}, with {skipped} skipped." if skipped else f"{verdict}.", "bold")
+
+
+def show_check(console: Console, check: Check) -> None:
+    outcome, detail = audit_words.outcome(check), check.detail.replace("\n", "\n" + " " * 10)
+    say(console, f"{outcome:<8}{check.name}: {detail}", _STYLES[outcome])
 
 
 def show_amendment(console: Console, result: AmendResult) -> None:
@@ -54,17 +55,11 @@ def show_amendment(console: Console, result: AmendResult) -> None:
 
 
 def _show_record(console: Console, amendment: Amendment) -> None:
-    seen = amendment.seen
     reason = " ".join(amendment.reason.split())
     say(console, f"Amendment {amendment.number}, {amendment.made_at}: {reason}", "bold")
     for change in amendment.changes:
         say(console, f"  {change.field}: {change.old!r:.200} → {change.new!r:.200}")
-    plan = f"the plan {seen.plan_hash}" if seen.plan_hash else "no plan"
-    say(
-        console,
-        f"  Seen by then: {seen.pilot_answers:,} pilot answers, {plan}, "
-        f"{seen.confirmation_answers:,} confirmation answers{' and the results' * seen.results}.",
-    )
+    say(console, f"  {audit_words.seen_before(amendment)}")
 
 
 def _show_exploratory(console: Console, labels: list[str]) -> None:

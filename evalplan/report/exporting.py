@@ -1,17 +1,16 @@
 """`evalplan export`: a checked study as an archive, tables and a preregistration."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from evalplan.errors import InputError, StageRefusedError
 from evalplan.records import Record, digest_file
-from evalplan.report.preregistration_text import preregistration as preregistration_text
+from evalplan.report.preregistration_text import preregistration_text
 from evalplan.report.saving import check_target, replacing
-from evalplan.report.spreadsheet import write_csv
-from evalplan.report.study_words import cautions
+from evalplan.report.study_words import warnings
+from evalplan.report.table_writing import write_table
 from evalplan.study import publishing
 from evalplan.study.archive import opened, write_archive
 from evalplan.study.dossier import Dossier, read_dossier
@@ -21,18 +20,22 @@ Kind = Literal["archive", "answers", "scores", "preregistration"]
 
 _TABLE = (".csv", ".parquet")
 _SUFFIXES = {"archive": (".zip",), "answers": _TABLE, "scores": _TABLE, "preregistration": (".md",)}
-_ROWS_A_GROUP = 20_000
 
 
 class ExportedFile(Record):
+    """One file that `export` wrote."""
+
     kind: Kind
     path: str
     sha256: str
-    holds: str
+    description: str
 
 
 class ExportResult(Record):
+    """The files that `export` wrote, and what their reader should know about the study."""
+
     plan_hash: str | None
+    """None before a plan is committed."""
     files: list[ExportedFile]
     warnings: list[str]
 
@@ -55,8 +58,12 @@ def export(
     in `audit`.
     """
     source = StudyFolder(folder).root
-    named: dict[Kind, PathLike | None] = {"archive": archive, "answers": answers, "scores": scores}
-    named["preregistration"] = preregistration
+    named: dict[Kind, PathLike | None] = {
+        "archive": archive,
+        "answers": answers,
+        "scores": scores,
+        "preregistration": preregistration,
+    }
     if not any(named.values()):
         if source.is_file():
             raise InputError("Name what to take from it: --answers, --scores or --preregistration.")
@@ -71,13 +78,14 @@ def export(
         # Every refusal comes before the first file is written.
         writers = {kind: _writer(dossier, kind, path, stage) for kind, path in targets.items()}
         files = []
-        for kind, (write, holds) in writers.items():
+        for kind, (write, description) in writers.items():
             with replacing(path := targets[kind]) as unfinished:
                 write(unfinished)
+            sha256 = digest_file(path)
             files.append(
-                ExportedFile(kind=kind, path=str(path), sha256=digest_file(path), holds=holds)
+                ExportedFile(kind=kind, path=str(path), sha256=sha256, description=description)
             )
-    return ExportResult(plan_hash=dossier.plan_hash, files=files, warnings=cautions(dossier))
+    return ExportResult(plan_hash=dossier.plan_hash, files=files, warnings=warnings(dossier))
 
 
 def _writer(
@@ -101,33 +109,13 @@ def _writer(
             raise StageRefusedError("A preregistration needs a plan. Run `evalplan commit-plan`.")
         text = preregistration_text(dossier).encode()
         return lambda path: path.write_bytes(text), f"the plan {dossier.plan_hash}"
-    stages = [each for each in publishing.finished_stages(study) if stage in (None, each)]
+    stages = [each for each in publishing.finished_stages(study.folder) if stage in (None, each)]
     if not stages:
         raise StageRefusedError(
             f"The study has no finished {stage or 'stage'} to take {kind} from."
         )
     if kind == "scores":
-        rows, holds = publishing.score_rows(study, stages[-1]), f"the {stages[-1]}'s tested scores"
-    else:
-        rows, holds = publishing.answer_rows(study, stages), f"the {' and '.join(stages)} answers"
-    return partial(_write_table, rows), holds
-
-
-def _write_table(table: publishing.Rows, path: Path) -> None:
-    if path.suffix.lower() == ".csv":
-        write_csv(path, list(table.columns), table.rows)
-        return
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-    schema = pa.schema({name: types[kind] for name, kind in table.columns.items()})
-    with pq.ParquetWriter(path, schema) as writer:
-        while group := list(islice(table.rows, _ROWS_A_GROUP)):
-            columns = [list(_encodable(column)) for column in zip(*group, strict=True)]
-            writer.write_table(pa.table(columns, schema=schema))
-
-
-def _encodable(cells: tuple[object, ...]) -> Iterator[object]:
-    """Parquet's text is UTF-8, which cannot hold the lone surrogates that models emit."""
-    return (c.encode(errors="backslashreplace") if isinstance(c, str) else c for c in cells)
+        rows = publishing.score_rows(study, stages[-1])
+        return partial(write_table, rows), f"the {stages[-1]}'s tested scores"
+    rows = publishing.answer_rows(study, stages)
+    return partial(write_table, rows), f"the {' and '.join(stages)} answers"

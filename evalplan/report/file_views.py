@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from evalplan.report.audit_views import show_check
 from evalplan.report.terminal import say, warn
 
 if TYPE_CHECKING:
@@ -20,12 +21,13 @@ def show_report(console: Console, result: ReportResult) -> None:
     say(console, result.summary, "" if result.ok else "red")
     for check in result.checks:
         if not check.ok:
-            say(console, f"FAILED  {check.name}: {check.detail}".replace("\n", "\n  "), "red")
+            show_check(console, check)
+    warn(console, result.warnings)
     say(console, f"Wrote {result.path}")
 
 
 def show_export(console: Console, result: ExportResult) -> None:
     for file in result.files:
-        say(console, f"Wrote {file.path}: {file.holds}")
+        say(console, f"Wrote {file.path}: {file.description}")
         say(console, f"  SHA-256 {file.sha256}")
     warn(console, result.warnings)

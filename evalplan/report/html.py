@@ -16,7 +16,7 @@ from evalplan.report import terminal
 from evalplan.version import __version__
 
 # The page's own colours, which people with any common colour blindness can tell apart.
-INK, MUTED, BLUE, ORANGE, GREEN = "#1c2330", "#5b6575", "#0b62a4", "#b8480a", "#0a7355"
+INK, MUTED, BLUE, ORANGE = "#1c2330", "#5b6575", "#0b62a4", "#b8480a"
 
 _PLOT_STYLE = {
     "svg.fonttype": "none",

@@ -1,10 +1,14 @@
 """A committed plan as prose: a methods paragraph, and the rules of a preregistration."""
 
-from collections.abc import Iterable
-
 from evalplan.preregistration.plan import Plan
 from evalplan.protocol.lock import Lock
-from evalplan.report.study_words import counted, exact_points
+from evalplan.report.study_words import (
+    counted,
+    exact_percent,
+    exact_points,
+    listed,
+    regraded_after_stopping,
+)
 from evalplan.study.dossier import Dossier
 
 
@@ -14,11 +18,18 @@ def methods_paragraph(dossier: Dossier) -> str:
     assert study
     assert plan
     lock = study.lock
-    models = _listed(f"{name} ({model_source(lock, name)})" for name in lock.protocol.models)
-    benchmarks = _listed(
+    # A model or a benchmark may be piloted and yet be in no pair or claim.
+    compared = {cell for planned in plan.comparisons for cell in planned.cells}
+    models = listed(
+        f"{name} ({model_source(lock, name)})"
+        for name in lock.protocol.models
+        if any(name == model for model, _ in compared)
+    )
+    benchmarks = listed(
         f"{name} ({len(study.pilot(name)):,} pilot items and a pool of "
         f"{len(study.pool(name)):,} others, graded by {pin.graders[0].name})"
         for name, pin in lock.benchmarks.items()
+        if any(name == benchmark for _, benchmark in compared)
     )
     sentences = [
         f"We compare {models} on {benchmarks}, with evalplan {lock.evalplan_version}.",
@@ -44,6 +55,8 @@ def methods_paragraph(dossier: Dossier) -> str:
         span = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
         tests = "The test" if len(sizes) == 1 else "The tests each"
         sentences.append(f"{tests} used {span} pool items, and none of the pilot's.")
+    if dossier.results and any(c.method == "sign" for c in dossier.results.comparisons):
+        sentences.append("Where all items showed one difference, the exact sign test was used.")
     return " ".join(filter(None, sentences))
 
 
@@ -72,7 +85,7 @@ def decoding_rule(lock: Lock, plan: Plan) -> str:
 def testing_rule(plan: Plan) -> str:
     settings = plan.settings
     claims = {c.claim for c in plan.comparisons} - {None}
-    family = len(claims) or len(plan.comparisons)
+    family = len(claims) or len(plan.comparisons) + len(plan.departed_p_values)
     # Claims get no step-down: each is decided against its own bounds.
     name = "Bonferroni" if claims else settings.correction.capitalize()
     corrected = ""
@@ -93,12 +106,15 @@ def testing_rule(plan: Plan) -> str:
 
 
 def size_rule(plan: Plan) -> str:
-    power, run = f"{100 * plan.settings.power:g}% power", [c for c in plan.comparisons if c.items]
+    power, run = (
+        f"{exact_percent(plan.settings.power)} power",
+        [c for c in plan.comparisons if c.items],
+    )
+    if not run:
+        return ""
     if plan.settings.rule == "pilot-gap":
         return f"Sizes come from each pair's pilot gap and variance, for a nominal {power}."
-    effects = [c.smallest_effect for c in run or plan.comparisons if c.smallest_effect]
-    if not effects:
-        return ""
+    effects = [c.smallest_effect for c in run if c.smallest_effect]
     ends = sorted({min(effects), max(effects)})
     span = " to ".join(exact_points(effect).lstrip("+") for effect in ends)
     above = " above the margin" if plan.comparisons[0].claim is not None else ""
@@ -114,16 +130,12 @@ def size_rule(plan: Plan) -> str:
 
 
 def stopping_rule(plan: Plan) -> str:
-    looks = [len(c.sequential.bounds.fractions) for c in plan.comparisons if c.sequential]
-    if not looks:
-        return "Each test is run once, on its planned number of items."
-    return (
-        f"The design is group-sequential, with up to {max(looks)} looks. Alpha and beta are spent "
-        "as the square of the information fraction, the efficacy bounds do not rely on stopping "
-        "for futility, and p-values and intervals allow for stopping."
-    )
-
-
-def _listed(parts: Iterable[str]) -> str:
-    *others, last = parts
-    return f"{', '.join(others)} and {last}" if others else last
+    regraded = regraded_after_stopping(plan)
+    if looks := [len(c.sequential.bounds.fractions) for c in plan.comparisons if c.sequential]:
+        return (
+            f"The design is group-sequential, with up to {max(looks)} looks. Alpha and beta are "
+            "spent as the square of the information fraction, the efficacy bounds do not rely on "
+            f"stopping for futility, and p-values and intervals allow for stopping. {regraded}"
+        ).rstrip()
+    run = any(planned.items for planned in plan.comparisons)
+    return regraded or "Each test is run once, on its planned number of items." * run

@@ -15,13 +15,6 @@ from evalplan.report.terminal import count
 from evalplan.study.dossier import Dossier
 from evalplan.study.frozen import FrozenStudy
 
-_COMPARISON_VERDICTS = (
-    "One model is better: the adjusted p-value is at most alpha.",
-    "No meaningful difference: otherwise, if the interval excludes the smallest effect both ways, "
-    "and score tests against that effect agree. A declared effect counts here, even for a pair "
-    "that is sized for a larger one.",
-    "Inconclusive: any other result.",
-)
 _ORDERS = {
     "hash": "in an order that derives from the plan hash and from any timestamp token",
     "python-shuffle": "in the order that this seed gives",
@@ -33,7 +26,7 @@ _CLAIM_VERDICTS = (
 )
 
 
-def preregistration(dossier: Dossier) -> str:
+def preregistration_text(dossier: Dossier) -> str:
     study, plan = dossier.study, dossier.plan
     assert study
     assert plan
@@ -48,9 +41,9 @@ def preregistration(dossier: Dossier) -> str:
             "The pilot below was run first, and sizes the study. No test uses its items.",
             table(tables.models_table(dossier.pilot_models)),
             table(tables.variance_table(plan)),
-            *_sizes(plan),
+            *_sizes(plan, dossier.not_run),
             *("## Analysis", text(methods.testing_rule(plan))),
-            bullets(_CLAIM_VERDICTS if study.protocol.claims else _COMPARISON_VERDICTS),
+            bullets(_CLAIM_VERDICTS if study.protocol.claims else _comparison_verdicts(plan)),
             "Greedy answers beside sampled ones, and secondary graders, decide no verdict.",
             "## Amendments",
             *([b for each in dossier.amendments for b in amendment_blocks(each)] or ["None."]),
@@ -88,6 +81,20 @@ def _questions(plan: Plan) -> Iterator[str]:
     yield "## Questions"
     yield "A gap is the mean score of A minus that of B, in points out of 100."
     yield bullets(map(question, plan.comparisons))
+
+
+def _comparison_verdicts(plan: Plan) -> Iterator[str]:
+    yield (
+        "One model is better: the adjusted p-value is at most alpha. Where every item shows the "
+        "same difference, the exact sign test takes the t-test's place."
+    )
+    if any(map(plan.equivalence_margin, plan.comparisons)):
+        yield (
+            "No meaningful difference: otherwise, if the interval excludes the smallest effect "
+            "both ways, and score tests against that effect agree. A declared effect counts here, "
+            "even for a pair that is sized for a larger one."
+        )
+    yield "Inconclusive: any other result."
 
 
 def _models(study: FrozenStudy) -> Table:
@@ -141,11 +148,11 @@ def _wording(asked: Wording, models: str) -> Iterator[str]:
             yield from (f"{title}:", verbatim(content))
 
 
-def _sizes(plan: Plan) -> Iterator[str]:
+def _sizes(plan: Plan, not_run: list[str]) -> Iterator[str]:
     yield "## Sample size and stopping"
     yield text(f"{methods.size_rule(plan)} {methods.stopping_rule(plan)}")
     yield table(tables.plan_table(plan))
-    yield bullets([*plan_notes(plan), *words.not_run(plan)])
+    yield bullets([*plan_notes(plan), *not_run])
     budget = plan.settings.budget
     limits = [f"{count(budget.answers)} answers"] * bool(budget.answers)
     if limits := limits + [f"{budget.hours} hours"] * bool(budget.hours):

@@ -10,11 +10,12 @@ from evalplan.errors import InputError
 
 def check_target(path: Path, suffixes: Sequence[str], what: str) -> Path:
     """Before any work is done. No file of a study has one of these suffixes."""
+    path = path.expanduser()
     if path.suffix.lower() not in suffixes:
         raise InputError(f"The {what} needs a name that ends in {' or '.join(suffixes)}: {path}")
     if path.is_dir() and not path.is_symlink():
         raise InputError(f"{path} is a folder. Name a file for the {what}.")
-    return path.expanduser()
+    return path
 
 
 @contextmanager

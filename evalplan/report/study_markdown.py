@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from evalplan.preregistration.amendment import Amendment
+from evalplan.report import audit_words
 from evalplan.report import study_tables as tables
 from evalplan.report import study_words as words
 from evalplan.report.markdown import bullets, document, folded, table, text
@@ -12,7 +13,7 @@ from evalplan.study.spending import FixedDesign
 
 
 def study_markdown(dossier: Dossier, fixed: FixedDesign | None) -> str:
-    body = _findings(dossier, fixed) if dossier.sound else _failure(dossier)
+    body = _findings(dossier, fixed) if dossier.ok else _failure(dossier)
     return document([f"## {text(dossier.name)}", *body, *_audit(dossier)])
 
 
@@ -31,12 +32,14 @@ def _findings(dossier: Dossier, fixed: FixedDesign | None) -> Iterator[str]:
     elif plan:
         yield "The plan:" if dossier.plan_hash else "A preview of the plan, not committed:"
         yield table(tables.plan_table(plan))
-        yield bullets(words.not_run(plan))
-    yield from (f"> {text(caution)}" for caution in words.cautions(dossier))
+        yield bullets(dossier.not_run)
+    yield from (f"> {text(warning)}" for warning in words.warnings(dossier))
     if plan:
         yield "Gaps are A minus B, in points."
-        stage = "Confirmation" if results else "Pilot"
-        rates = tables.models_table(results.models if results else dossier.pilot_models)
+        yield words.CLAIM_P_VALUES * bool(results and results.claims)
+        confirmed = results.models if results else []
+        stage = "Confirmation" if confirmed else "Pilot"
+        rates = tables.models_table(confirmed or dossier.pilot_models)
         yield folded(f"{stage}: accuracy, truncated and unparsed replies", table(rates))
         against = [text(words.against_fixed(dossier, fixed))] if fixed else []
         yield folded("Answers and time", table(tables.spending_table(dossier, fixed)), *against)
@@ -51,7 +54,7 @@ def _findings(dossier: Dossier, fixed: FixedDesign | None) -> Iterator[str]:
 def amendment_blocks(amendment: Amendment) -> Iterator[str]:
     yield f"### Amendment {amendment.number}"
     yield f"> {text(amendment.reason)}"
-    yield text(words.amendment_words(amendment))
+    yield text(audit_words.circumstances(amendment))
     if amendment.changes:
         yield table(tables.changes_table(amendment))
 
@@ -59,7 +62,7 @@ def amendment_blocks(amendment: Amendment) -> Iterator[str]:
 def _audit(dossier: Dossier) -> Iterator[str]:
     if audit := dossier.audit:
         yield f"### Audit {'passed' if audit.ok else 'FAILED'}"
-        yield bullets(f"{title}. {detail}" for title, _, detail in words.audit_findings(audit))
-        yield text(words.audit_limits(audit))
+        yield bullets(f"{title}. {detail}" for title, _, detail in audit_words.findings(audit))
+        yield text(audit_words.limits(audit))
         if audit.ok:
             yield f"Plan hash: `{audit.plan_hash}`"

@@ -3,7 +3,7 @@
 from evalplan.preregistration.plan import Pair, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison
 from evalplan.preregistration.sentences import plan_notes
-from evalplan.report import study_figures, study_tables, study_words
+from evalplan.report import audit_words, study_figures, study_tables, study_words
 from evalplan.report.html import render_page
 from evalplan.report.methods import methods_paragraph
 from evalplan.study.disagreements import Disagreements, disagreements
@@ -26,6 +26,7 @@ def study_page(dossier: Dossier, fixed: FixedDesign | None) -> str:
         title=f"{dossier.name}: evalplan report",
         dossier=dossier,
         words=study_words,
+        audit_words=audit_words,
         tables=study_tables,
         figures=study_figures,
         tones=_TONES,

@@ -5,7 +5,7 @@ from pathlib import Path
 from evalplan.records import Record
 from evalplan.report.saving import check_target, save_text
 from evalplan.report.study_markdown import study_markdown
-from evalplan.report.study_words import headline
+from evalplan.report.study_words import headline, warnings
 from evalplan.study.archive import opened
 from evalplan.study.dossier import read_dossier
 from evalplan.study.findings import Check
@@ -15,14 +15,20 @@ from evalplan.study.standing import State
 
 
 class ReportResult(Record):
+    """What `write_report` found, and where it wrote the report."""
+
     ok: bool
     """Whether every check passed. If not, the report shows the faults in place of any result."""
     path: str | None
     """None if Markdown was asked for without a file."""
     state: State | None
+    """As `status` gives it. None if a check failed."""
     plan_hash: str | None
     summary: str
+    """The report's first line: where the study stands, or the count of each verdict."""
     markdown: str
+    """The report for a pull request, whichever kind was written."""
+    warnings: list[str]
     checks: list[Check]
 
 
@@ -45,7 +51,10 @@ def write_report(
     if output is not None:
         target = check_target(Path(output), [".md"] if markdown else [".html", ".md"], "report")
     with opened(folder) as place:
-        dossier, fixed = read_dossier(place, expect, allow_code, timestamp_root), None
+        dossier = read_dossier(
+            place, expect=expect, allow_code=allow_code, timestamp_root=timestamp_root
+        )
+        fixed = None
         if dossier.study and dossier.plan:
             fixed = fixed_design(dossier.study, dossier.plan, dossier.pilot, dossier.fresh)
         short = study_markdown(dossier, fixed)
@@ -57,12 +66,13 @@ def write_report(
 
             save_text(target, study_page(dossier, fixed))
     return ReportResult(
-        ok=dossier.sound,
+        ok=dossier.ok,
         path=str(target) if target else None,
         state=dossier.state,
         plan_hash=dossier.plan_hash,
         summary=headline(dossier),
         markdown=short,
+        warnings=warnings(dossier),
         checks=dossier.checks,
     )
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from evalplan.preregistration.amendment import Amendment
 from evalplan.preregistration.plan import Pair, Plan, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison, ModelSummary, Results
+from evalplan.report.audit_words import outcome
 from evalplan.report.markdown import Table
-from evalplan.report.study_words import exact_points, verdict_words
+from evalplan.report.study_words import exact_percent, exact_points, verdict_words
 from evalplan.report.terminal import (
     MISSING,
     count,
@@ -45,7 +46,7 @@ def results_table(results: Results) -> Table:
     rows = [
         [
             *(*_pair(c), verdict_words(c), points(c.gap), interval_points(c.interval)),
-            MISSING if c.confidence is None else f"{100 * c.confidence:.4g}%",
+            MISSING if c.confidence is None else exact_percent(c.confidence),
             *(figure(c.p_value), figure(c.adjusted_p_value), count(c.items), points(c.pilot_gap)),
         ]
         for c in results.comparisons
@@ -67,12 +68,13 @@ def readings_table(results: Results) -> Table:
 def plan_table(plan: Plan) -> Table:
     rows = [
         [
-            *(*_pair(c), c.status, _aim(c, plan), f"{100 * c.power:.4g}%", figure(c.alpha)),
+            *(*_pair(c), c.status, _aim(c, plan), exact_percent(c.power), figure(c.alpha)),
             *(count(c.items), count(c.item_limit), points(c.pilot_gap)),
         ]
         for c in plan.comparisons
     ]
-    items = "Items at the last look, forecast" if plan.settings.rule == "sequential" else "Items"
+    sequential = any(planned.sequential for planned in plan.comparisons)
+    items = "Items at the last look, forecast" if sequential else "Items"
     headers = ["Status", "Sized for a gap of", "Power", "Alpha", items, "Items available"]
     return _by_benchmark([*_PAIR, *headers, "Pilot gap"], rows, labels=3)
 
@@ -102,7 +104,7 @@ def bounds_table(planned: PlannedComparison, result: ConfirmedComparison | None 
     rows = []
     looks = zip(bounds.fractions, bounds.efficacy, bounds.futility, strict=True)
     for number, (fraction, efficacy, futility) in enumerate(looks, 1):
-        row = [str(number), f"{100 * fraction:g}%", f"{efficacy:.3f}"]
+        row = [str(number), exact_percent(fraction), f"{efficacy:.3f}"]
         row.append(f"{futility:.3f}" if futility and fraction < 1 else MISSING)
         if look := taken.get(number):
             row += [count(look.items), points(look.gap), f"{look.z:+.3f}"]
@@ -113,7 +115,8 @@ def bounds_table(planned: PlannedComparison, result: ConfirmedComparison | None 
 
 def models_table(models: Sequence[ModelSummary]) -> Table:
     others = list(dict.fromkeys(name for m in models for name in m.secondary_accuracy))
-    greedy = any(m.greedy_accuracy is not None for m in models)
+    # In a greedy-only study, that is the accuracy itself.
+    greedy = any(m.greedy_accuracy is not None and m.answers > m.items for m in models)
     rows = [
         [m.benchmark, m.model, percent(m.accuracy), percent(m.truncated_rate)]
         + [percent(m.unparsed_rate), count(m.items), *[percent(m.greedy_accuracy)] * greedy]
@@ -139,9 +142,11 @@ def spending_table(dossier: Dossier, fixed: FixedDesign | None) -> Table:
         rows.append(
             ["A fixed design instead", count(spent.answers), f"≈ {duration(spent.seconds)}"]
         )
-    unless = ", if no pair stops early" if plan.settings.rule == "sequential" else ""
+    unless = ", if no pair stops early" * any(c.sequential for c in plan.comparisons)
     answers, seconds = sum(c.answers for c in plan.costs), sum(c.seconds for c in plan.costs)
-    rows.append([f"The plan's forecast{unless}", count(answers), f"≈ {duration(seconds)}"])
+    rows.append(
+        [f"Forecast for the confirmation{unless}", count(answers), f"≈ {duration(seconds)}"]
+    )
     return Table(["Stage", "Answers", "Time"], rows, labels=1)
 
 
@@ -156,8 +161,5 @@ def _value(value: object) -> str:
 
 
 def checks_table(checks: Sequence[Check]) -> Table:
-    rows = [
-        [check.name, "skipped" if check.skipped else "ok" if check.ok else "FAILED", check.detail]
-        for check in checks
-    ]
+    rows = [[check.name, outcome(check), check.detail] for check in checks]
     return Table(["Check", "Result", "Detail"], rows, labels=3)

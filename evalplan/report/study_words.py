@@ -1,14 +1,16 @@
 """What the page and the Markdown both say around a study's verdicts."""
 
-from collections import Counter
+from __future__ import annotations
 
-from evalplan.preregistration.amendment import Amendment
-from evalplan.preregistration.plan import Plan
-from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison
-from evalplan.preregistration.sentences import why_not_run
-from evalplan.study.auditing import AuditResult
-from evalplan.study.dossier import Dossier
-from evalplan.study.spending import FixedDesign
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evalplan.preregistration.plan import Plan
+    from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison, Results
+    from evalplan.study.dossier import Dossier
+    from evalplan.study.spending import FixedDesign
 
 WITHHELD = (
     "This study failed its checks, so its stored results cannot be trusted and are not shown."
@@ -17,17 +19,27 @@ SUPERSEDED = (
     "These were the results before it, as stored then. The audit checks their digest and does not "
     "recompute them."
 )
+CLAIM_P_VALUES = "A claim's p is one-sided and for a pass, so it is large beside a fail."
 _VERDICTS = {
     "no_meaningful_difference": "no meaningful difference",
     "not_run": "not run",
     "pass": "above the margin",
     "fail": "below the margin",
 }
-_HOLDS = {True: "yes", False: "NO", None: "not shown"}
-_FINDINGS = {
-    "unchanged": "Unchanged",
-    "recomputed": "Recomputed",
-    "came_first": "Plan came first",
+_CLAIM_VERDICTS = {
+    "pass": "passes",
+    "fail": "fails",
+    "inconclusive": "is inconclusive",
+    "not_run": "could not be run in full",
+}
+_TALLIED = {
+    "a_better": "with a better model",
+    "b_better": "with a better model",
+    "no_meaningful_difference": "with no meaningful difference",
+    "inconclusive": "inconclusive",
+    "not_run": "not run",
+    "pass": "passed",
+    "fail": "failed",
 }
 
 
@@ -36,8 +48,18 @@ def exact_points(gap: float) -> str:
     return f"{round(100 * gap, 6):+g}"
 
 
+def exact_percent(share: float) -> str:
+    """Likewise a level, a power or a look's share of the information."""
+    return f"{100 * share:.4g}%"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(parts: Iterable[str]) -> str:
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def verdict_words(result: ConfirmedComparison) -> str:
@@ -47,37 +69,19 @@ def verdict_words(result: ConfirmedComparison) -> str:
 
 
 def claim_words(claim: ClaimOutcome) -> str:
-    verdict = {"pass": "passes", "fail": "fails", "not_run": "could not be run in full"}
     return (
         f"{'Exploratory: the' if claim.exploratory else 'The'} claim that {claim.model} − "
         f"{claim.baseline} is at least {exact_points(claim.at_least)} points on "
-        f"{', '.join(claim.benchmarks)} {verdict.get(claim.verdict, 'is inconclusive')}."
+        f"{listed(claim.benchmarks)} {_CLAIM_VERDICTS[claim.verdict]}."
     )
 
 
 def headline(dossier: Dossier) -> str:
     """Where the study stands, and once it is finished, the count of each verdict."""
-    if not dossier.sound:
+    if not dossier.ok:
         return WITHHELD
-    if results := dossier.results:
-        kinds = Counter(
-            "with a better model" if each.verdict.endswith("better") else each.verdict
-            for each in results.claims or results.comparisons
-        )
-        words = {"no_meaningful_difference": "with no meaningful difference", "not_run": "not run"}
-        words |= {"pass": "passed", "fail": "failed"}
-        total = counted(kinds.total(), "claim" if results.claims else "comparison")
-        parts = ", ".join(f"{n} {words.get(kind, kind)}" for kind, n in kinds.most_common())
-        late = sum(each.exploratory for each in results.claims or results.comparisons)
-        if len(results.comparisons) == 1:
-            only = results.comparisons[0]
-            claim = {"pass": "the claim passes", "fail": "the claim fails"}.get(only.verdict)
-            verdict = claim or verdict_words(only)
-            return (
-                f"The study is finished. {'Exploratory verdict' if late else 'Verdict'}: {verdict}."
-            )
-        exploratory = f" Exploratory: {late} of {kinds.total()}." * bool(late)
-        return f"The study is finished. Of {total}: {parts}.{exploratory}"
+    if dossier.results:
+        return f"The study is finished. {_tally(dossier.results)}"
     stored, needed = f"{dossier.stored_answers:,}", f"{dossier.needed_answers:,}"
     standing = {
         "draft": "The protocol is a draft, and nothing has been run.",
@@ -85,11 +89,27 @@ def headline(dossier: Dossier) -> str:
         "piloted": "The pilot is finished, and no plan is committed.",
         "planned": "The plan is committed, and the confirmation has not begun.",
         "confirming": f"The confirmation is under way, with {stored} answers so far.",
-    }
-    return f"There are no verdicts yet. {standing[dossier.state or 'draft']}"
+    }[dossier.state or "draft"]
+    if not dossier.plan_hash and any(each.seen.plan_hash for each in dossier.amendments):
+        return f"An amendment withdrew the plan, so no verdict stands. {standing}"
+    return f"There are no verdicts yet. {standing}"
 
 
-def cautions(dossier: Dossier) -> list[str]:
+def _tally(results: Results) -> str:
+    decided = results.claims or results.comparisons
+    late = sum(each.exploratory for each in decided)
+    if len(decided) == 1:
+        verdict = verdict_words(results.comparisons[0])
+        if results.claims:
+            verdict = f"the claim {_CLAIM_VERDICTS[results.claims[0].verdict]}"
+        return f"{'Exploratory verdict' if late else 'Verdict'}: {verdict}."
+    kinds = Counter(_TALLIED[each.verdict] for each in decided)
+    total = counted(len(decided), "claim" if results.claims else "comparison")
+    parts = ", ".join(f"{number} {kind}" for kind, number in kinds.most_common())
+    return f"Of {total}: {parts}." + f" Exploratory: {late} of {len(decided)}." * bool(late)
+
+
+def warnings(dossier: Dossier) -> list[str]:
     """What a reader must know before relying on a verdict."""
     notes = [
         f"The audit skipped {check.name}: {check.detail.rstrip('.')}."
@@ -101,36 +121,20 @@ def cautions(dossier: Dossier) -> list[str]:
             f"The study has {counted(len(late), 'amendment')} made after confirmation answers "
             "existed. Whatever that affected is marked exploratory."
         )
+    if dossier.plan and (regraded := regraded_after_stopping(dossier.plan)):
+        notes.append(regraded)
     if dossier.plan and dossier.plan.settings.rule == "pilot-gap":
         notes.append("Sizes come from the pilot's gaps, a rule that misses the power it promises.")
-    return notes + dossier.warnings
+    return notes + dossier.reply_warnings
 
 
-def not_run(plan: Plan) -> list[str]:
-    return [why_not_run(planned, plan) for planned in plan.comparisons if not planned.items]
-
-
-def amendment_words(amendment: Amendment) -> str:
-    seen = amendment.seen
-    plan = f"the plan {seen.plan_hash}" if seen.plan_hash else "no plan"
+def regraded_after_stopping(plan: Plan) -> str:
+    """Only a regrading takes the looks from a test of a sequential plan."""
+    once = any(planned.items and not planned.sequential for planned in plan.comparisons)
     return (
-        f"Dated {amendment.made_at} by its author. Seen by then: "
-        f"{counted(seen.pilot_answers, 'pilot answer')}, {plan}, "
-        f"{counted(seen.confirmation_answers, 'confirmation answer')}"
-        f"{' and the results' * seen.results}."
-    )
-
-
-def audit_findings(audit: AuditResult) -> list[tuple[str, bool | None, str]]:
-    """Each finding's title with its answer, whether it holds, and its detail."""
-    return [
-        (f"{_FINDINGS[name]}: {_HOLDS[finding.holds]}", finding.holds, finding.detail)
-        for name, finding in audit.findings
-    ]
-
-
-def audit_limits(audit: AuditResult) -> str:
-    return f"No audit can exclude {'; or '.join(audit.cannot_exclude)}."
+        "A finished test that an amendment regraded is run once, on the items at which it had "
+        "stopped. Its p-value and interval do not allow for that stop, and may be too confident."
+    ) * (once and plan.settings.rule == "sequential")
 
 
 def against_fixed(dossier: Dossier, fixed: FixedDesign) -> str:

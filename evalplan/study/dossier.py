@@ -6,6 +6,7 @@ from evalplan.errors import StageRefusedError
 from evalplan.preregistration.amendment import Amendment
 from evalplan.preregistration.plan import Plan
 from evalplan.preregistration.results import ModelSummary, Results
+from evalplan.preregistration.sentences import why_not_run
 from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
 from evalplan.study.amendments import check_amendments
@@ -23,7 +24,7 @@ from evalplan.study.sheets import Sheets
 from evalplan.study.standing import State, read_status
 from evalplan.study.summaries import stage_warnings, summarise
 
-UNREAD_NAME = "study"
+_UNREAD_NAME = "study"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Dossier:
     fresh: Sheets = field(default_factory=dict)
 
     @property
-    def sound(self) -> bool:
+    def ok(self) -> bool:
         return all(check.ok for check in self.checks)
 
     @property
@@ -70,11 +71,17 @@ class Dossier:
         return outcome_sentences(self.results, self.plan) if self.results and self.plan else []
 
     @property
+    def not_run(self) -> list[str]:
+        """Why, for each planned test that is not feasible."""
+        plan = self.plan
+        return [why_not_run(c, plan) for c in plan.comparisons if not c.items] if plan else []
+
+    @property
     def pilot_models(self) -> list[ModelSummary]:
         return summarise(self.pilot)
 
     @property
-    def warnings(self) -> list[str]:
+    def reply_warnings(self) -> list[str]:
         """About the replies of the last finished stage."""
         sheets = self.fresh or self.pilot
         if not (self.protocol and self.study and sheets):
@@ -84,6 +91,7 @@ class Dossier:
 
 def read_dossier(
     folder: StudyFolder,
+    *,
     expect: str | None = None,
     allow_code: bool = False,
     timestamp_root: PathLike | None = None,
@@ -151,4 +159,4 @@ def _standing(folder: StudyFolder, study: FrozenStudy | None, checks: list[Check
 def _name(folder: StudyFolder) -> str:
     with Findings().catching("protocol"):
         return read_protocol(folder.protocol).name
-    return UNREAD_NAME
+    return _UNREAD_NAME

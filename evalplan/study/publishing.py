@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalplan.protocol.schema import Protocol
 from evalplan.protocol.seeds import GREEDY
 from evalplan.protocol.sources import local_path
 from evalplan.runner.store import read_answers
 from evalplan.study.amendments import STAGES
-from evalplan.study.folder import Stage
+from evalplan.study.folder import Stage, StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Score
 
@@ -34,18 +35,23 @@ def is_source_data(study: FrozenStudy, path: Path) -> bool:
     return any(local_path(s, study.folder.root).resolve() == path.resolve() for s in sources)
 
 
-def finished_stages(study: FrozenStudy) -> list[Stage]:
-    ends = (study.folder.scores("pilot"), study.folder.results)
+def finished_stages(folder: StudyFolder) -> list[Stage]:
+    ends = (folder.scores("pilot"), folder.results)
     return [stage for stage, end in zip(STAGES, ends, strict=True) if end.exists()]
 
 
+def tested_scores(folder: StudyFolder, protocol: Protocol, stage: Stage) -> Iterator[Score]:
+    """Those of the sampled answers, or in a greedy-only study of the greedy ones."""
+    greedy_only = protocol.decoding.samples == 0
+    scores = folder.read_lines(Score, folder.scores(stage))
+    return (score for score in scores if greedy_only or score.sample != GREEDY)
+
+
 def score_rows(study: FrozenStudy, stage: Stage) -> Rows:
-    """One stage's tested answers alone, so that a mean over the rows is a model's accuracy."""
-    others, greedy_only = _secondary_graders(study), study.protocol.decoding.samples == 0
+    others = _secondary_graders(study)
     rows = (
         (*_key(stage, score), *_scores(study, score, others))
-        for score in study.folder.read_lines(Score, study.folder.scores(stage))
-        if greedy_only or score.sample != GREEDY
+        for score in tested_scores(study.folder, study.protocol, stage)
     )
     return Rows(_KEY | _score_columns(others), rows)
 

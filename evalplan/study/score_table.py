@@ -1,18 +1,16 @@
 """A study's scores as a table, for the calculators."""
 
-from typing import get_args
-
 import pandas as pd
 
 from evalplan.errors import InputError
 from evalplan.protocol.lock import Lock
-from evalplan.protocol.seeds import GREEDY
-from evalplan.study.folder import PathLike, Stage, StudyFolder
-from evalplan.study.scoring import Score
+from evalplan.study.folder import PathLike, StudyFolder
+from evalplan.study.publishing import finished_stages, tested_scores
+from evalplan.study.vetting import vet_folder
 
 
 def read_scores(
-    folder: PathLike, stage: str | None = None, grader: str | None = None
+    folder: PathLike, *, stage: str | None = None, grader: str | None = None
 ) -> pd.DataFrame:
     """The tested answers' scores in one stage, by default the last that has any.
 
@@ -20,8 +18,8 @@ def read_scores(
     and `attrs["coupled"]` whether the models shared a random stream for each sample.
     """
     place = StudyFolder(folder)
-    stages: tuple[Stage, ...] = get_args(Stage)
-    scored = [s for s in stages if place.scores(s).exists() and place.scores(s).stat().st_size]
+    vet_folder(place)
+    scored = [each for each in finished_stages(place) if place.scores(each).stat().st_size]
     chosen = next((s for s in reversed(scored) if stage in (None, s)), None)
     if chosen is None:
         raise InputError(f"{place.root} has no finished {stage or 'stage'} to take scores from.")
@@ -31,11 +29,10 @@ def read_scores(
     if not used:
         known = ", ".join(sorted({name for own in names.values() for name in own}))
         raise InputError(f"{place.root} has no grader `{grader}`. Choose from: {known}.")
-    greedy_only = lock.protocol.decoding.samples == 0
     rows = [
         (each.benchmark, each.model, each.item_id, each.sample, each.scores[used[each.benchmark]])
-        for each in place.read_lines(Score, place.scores(chosen))
-        if each.benchmark in used and (greedy_only or each.sample != GREEDY)
+        for each in tested_scores(place, lock.protocol, chosen)
+        if each.benchmark in used
     ]
     frame = pd.DataFrame(rows, columns=["benchmark", "model", "item_id", "sample", "score"])
     frame.attrs.update(stage=chosen, coupled=lock.protocol.decoding.coupled)

@@ -92,8 +92,23 @@ def test_the_preregistration_is_the_same_after_the_confirmation(lab):
     evalplan.run_confirmation(study)
     assert evalplan.export(study, preregistration=path).files == before
     bound = plan.comparisons[0].sequential.bounds.efficacy[0]
-    for fact in (plan.plan_hash, "80% power for a true gap of 25 points", f"| 50% | {bound:.3f} |"):
+    for fact in (
+        plan.plan_hash,
+        "No meaningful difference",
+        "80% power for a true gap of 25 points",
+        f"| 50% | {bound:.3f} |",
+    ):
         assert fact in path.read_text()
+
+
+def test_without_a_smallest_effect_no_verdict_of_equivalence_is_preregistered(lab, monkeypatch):
+    study = lab.planned(rows=120, decoding={"samples": 1}, plan={"rule": "pilot-gap"})
+    monkeypatch.setenv("HOME", str(lab.root))
+    (lab.root / "folder.md").mkdir()
+    with pytest.raises(InputError, match="is a folder"):
+        evalplan.export(study, preregistration="~/folder.md")
+    evalplan.export(study, preregistration="~/plan.md")
+    assert "No meaningful difference" not in (lab.root / "plan.md").read_text()
 
 
 def test_export_refuses_a_changed_study_and_a_name_that_it_needs(finished, tmp_path):

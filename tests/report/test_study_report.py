@@ -27,6 +27,11 @@ def words(study):
     return [html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]+>", "", page)) for page in pages]
 
 
+def rerun(study):
+    for stage in (evalplan.run_pilot, evalplan.commit_plan, evalplan.run_confirmation):
+        stage(study)
+
+
 def test_there_is_a_report_at_every_stage_and_no_verdict_before_the_end(lab):
     study, seen = lab.study(**SMALL), {}
 
@@ -123,8 +128,7 @@ def test_a_late_amendment_is_exploratory_in_every_view(lab, tmp_path):
     study = lab.finished(**SMALL)
     retype(study, "path: sums.jsonl", "path: sums.jsonl\n    grader: last-number")
     evalplan.amend(study, reason="A <b>stricter</b> grader")
-    for stage in (evalplan.run_pilot, evalplan.commit_plan, evalplan.run_confirmation):
-        stage(study)
+    rerun(study)
     evalplan.export(study, archive=tmp_path / "a.zip", preregistration=tmp_path / "plan.md")
     assert evalplan.audit(tmp_path / "a.zip") == evalplan.audit(study)
     views = words(study)
@@ -135,6 +139,51 @@ def test_a_late_amendment_is_exploratory_in_every_view(lab, tmp_path):
     for text in (*views, html.unescape(MarkdownIt().render((tmp_path / "plan.md").read_text()))):
         assert "good − poor (exploratory)" in text
         assert "A <b>stricter</b> grader" in text
+
+
+def test_the_methods_keep_the_correction_for_a_dropped_pair_and_leave_its_model_out(lab):
+    models, pairs = {"good": 0.9, "poor": 0.3, "third": 0.3}, [["good", "poor"], ["good", "third"]]
+    study = lab.finished(models, **SMALL, comparisons=pairs)
+    retype(study, "- - good\n  - third\n", "")
+    evalplan.amend(study, reason="one pair less")
+    summary = evalplan.write_report(study, markdown=True).summary
+    assert summary.startswith("An amendment withdrew the plan")
+    rerun(study)
+    methods = evalplan.write_report(study, markdown=True).markdown.split("We compare")[1]
+    methods = methods.partition("\n")[0]
+    assert "Holm's correction" in methods
+    assert "over those of the first plan" in methods
+    assert "third" not in methods
+
+
+def test_a_regraded_test_is_not_said_to_allow_for_its_stop(lab):
+    study = lab.finished(**SMALL | {"plan": {"smallest_effect": 0.4, "looks": [0.5, 1]}})
+    assert evalplan.write_report(study, markdown=True).warnings == []
+    retype(study, "path: sums.jsonl", "path: sums.jsonl\n    grader: last-number")
+    evalplan.amend(study, reason="another grader")
+    rerun(study)
+    report = evalplan.write_report(study, markdown=True)
+    assert "do not allow for that stop" in report.warnings[1]
+    assert not re.search("allow for stopping|planned number of items", report.markdown)
+
+
+def test_no_power_is_promised_where_nothing_can_be_run(lab):
+    study = lab.finished(rows=60, decoding={"samples": 0}, plan={"smallest_effect": 0.01})
+    for text in words(study):
+        assert "Verdict: not run." in text
+        assert not re.search("Sizes give|is run once|stops early|Greedy accuracy", text)
+    assert "Pilot: accuracy" in text
+
+
+def test_one_claim_on_two_benchmarks_has_one_verdict(lab):
+    benchmarks = {name: {"path": "sums.jsonl"} for name in ("first", "second")}
+    claim = {"model": "good", "baseline": "poor", "at_least": -0.5}
+    study = lab.finished(**SMALL, benchmarks=benchmarks, claims=[claim])
+    for text in words(study):
+        assert "Verdict: the claim passes." in text
+        assert "on first and second passes" in text
+        assert "one-sided and for a pass" in text
+    assert "with 90% intervals" in (study / "report.html").read_text()
 
 
 def test_a_timestamp_is_claimed_only_once_it_is_verified(lab, tmp_path_factory):

@@ -14,6 +14,7 @@ from evalplan.errors import InputError
 from evalplan.protocol import size_limits
 from evalplan.protocol.reading import parse_protocol
 from evalplan.study import vetting
+from evalplan.study.score_table import read_scores
 from tests.support.lab import edit_json, edit_lines, retype
 
 
@@ -34,8 +35,9 @@ def zipped(tmp_path, *entries, method=zipfile.ZIP_DEFLATED):
 def test_a_link_out_of_the_folder_is_refused(finished, tmp_path, name):
     study = finished()
     (study / name).symlink_to(shutil.move(study / name, tmp_path / "outside"))
-    with pytest.raises(InputError, match=f"{name} is a link that leaves"):
-        evalplan.audit(study)
+    for read in (evalplan.audit, read_scores):
+        with pytest.raises(InputError, match=f"{name} is a link that leaves"):
+            read(study)
 
 
 def test_links_that_stay_inside_or_are_never_read_are_fine(finished, tmp_path):
