@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_TOKEN_BYTES = 1_000_000
 _TIMEOUT_SECONDS = 30
+_OPENSSL_REASON = re.compile(r'(?:reason: "|Verify error: )([^"]+)')
 
 
 def timestamp_request(plan: bytes) -> bytes:
@@ -79,7 +81,7 @@ def verify_token(token: bytes, plan_hash: str, roots: list[Certificate]) -> None
         VerifierBuilder(roots=roots).build().verify(response, bytes.fromhex(plan_hash))
     except (VerificationError, ValueError) as error:
         # OpenSSL's own words lie at the end of a dump of its error stack.
-        reason = str(error).rpartition("Verify error: ")[2].rstrip('" }])')
+        *_, reason = [str(error), *_OPENSSL_REASON.findall(str(error))]
         raise InputError(
             f"The token does not verify against the root given: {reason}. The file needs the "
             "authority's root, and any intermediate certificate that the token leaves out."

@@ -116,6 +116,20 @@ def test_a_late_amendment_keeps_the_original_stamp(lab, authority):
     assert (first.holds, "exploratory" in first.detail) == (True, True)
 
 
+def test_a_bad_signature_is_found_and_replaced_before_the_confirmation(lab, authority):
+    study, reply = lab.piloted(**SMALL), lab.root / "reply.tsr"
+    evalplan.commit_plan(study, timestamp_request=True)
+    token = authority.reply((study / "plan.tsq").read_bytes())
+    reply.write_bytes(token[:-1] + bytes([token[-1] ^ 1]))
+    evalplan.commit_plan(study, timestamp_token=reply)
+    result = evalplan.audit(study, timestamp_root=authority.root)
+    assert "does not verify against the root given: signature failure. The" in failures(result)
+    evalplan.amend(study, reason="a damaged token")
+    evalplan.run_pilot(study)
+    stamped(study, authority)
+    assert evalplan.audit(study, timestamp_root=authority.root).findings.came_first.holds
+
+
 def test_an_amendment_that_discards_every_answer_allows_no_late_stamp(lab, authority):
     study = lab.finished(**SMALL)
     retype(study, "samples: 3", "samples: 3\n  temperature: 0.5")
