@@ -102,8 +102,21 @@ def run_of_log(path: Path, log: Any) -> Run:
         answers=answers,
         settings=repr(log.eval.model_args),
         planned_items=log.results.total_samples // epochs if log.results else 0,
+        totals={} if state else _totals(log),
+        setup={"task version": str(log.eval.task_version)}
+        | {f"task argument {name}": repr(value) for name, value in log.eval.task_args.items()},
         warnings=tuple(warnings),
     )
+
+
+def _totals(log: Any) -> dict[str, float]:
+    """Inspect's own accuracy or mean of each scorer, where it averaged the epochs."""
+    return {
+        score.scorer if score.name == score.scorer else f"{score.scorer}.{score.name}": metric.value
+        for score in (log.results.scores if log.results else [])
+        for name, metric in score.metrics.items()
+        if name in ("accuracy", "mean") and score.reducer in (None, "mean")
+    }
 
 
 def _answer(sample: Any) -> Answer:

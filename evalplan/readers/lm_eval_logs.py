@@ -14,6 +14,8 @@ from evalplan.readers.score_table import Provenance, ScoreTable
 
 _STAMP = r"\d{4}-\d\d-\d\d(?:T[\d.:-]+)?"
 _SAMPLES_NAME = re.compile(rf"samples_(?P<task>.+?)(?:_(?P<stamp>{_STAMP}))?\.jsonl")
+# `--output_path tuned.json` puts "tuned" in the place of "results".
+_RESULTS_NAME = re.compile(rf".+_(?P<stamp>{_STAMP})\.json")
 _NO_FILTER = "none"
 _NOT_METRICS = {"doc_id", "target", "doc"}
 _REPEATS_FAULT = (
@@ -35,7 +37,8 @@ def sample_files(folder: Path) -> list[Path]:
 
 def samples_beside(results: Path) -> list[Path]:
     """The sample files of the run that wrote a results file."""
-    stamp = plain_name(results).stem.removeprefix("results").removeprefix("_")
+    name = _RESULTS_NAME.fullmatch(plain_name(results).name)
+    stamp = name["stamp"] if name else ""
     files = [path for path in sample_files(results.parent) if path.parent == results.parent]
     if files := [path for path in files if _task_and_stamp(path)[1] == stamp]:
         return files
@@ -72,7 +75,7 @@ def read_lm_eval(files: dict[Path, bytes | None], selection: Selection, source: 
     runs = []
     for path, log in logs.items():
         key = _NO_FILTER if path in unfiltered else choose("filter", chosen, log, str(path))
-        runs.append(_run(path, tasks[path], log[key], alone=path == Path(source)))
+        runs.append(_run(path, tasks[path], key, log[key], alone=path == Path(source)))
     provenance = Provenance(source, filter=chosen, hash_kind="doc_hash")
     table = join_runs(runs, selection, provenance, _REPEATS_FAULT)
     return _explain_metric(table)
@@ -103,17 +106,27 @@ def _by_filter(path: Path, content: bytes) -> dict[str, list[Answer]]:
     return answers
 
 
-def _run(path: Path, task: str | None, answers: list[Answer], alone: bool) -> Run:
+def _results_beside(samples: Path, stamp: str) -> Any:
+    """The results file of the run that wrote a samples file, or None."""
+    patterns = [f"results_{stamp}.json", f"*_{stamp}.json", f"*_{stamp}.json.gz"]
+    found = (path for pattern in patterns for path in sorted(samples.parent.glob(pattern)))
+    path = next(found, None) if stamp else None
+    return path and json_document(path, read_content(path))
+
+
+def _run(path: Path, task: str | None, filter: str, answers: list[Answer], alone: bool) -> Run:
     stamp = _task_and_stamp(path)[1]
-    results_path = path.with_name(f"results_{stamp}.json")
-    results = (
-        json_document(results_path, read_content(results_path)) if results_path.exists() else {}
-    )
+    results = _results_beside(path, stamp)
     model = _field(results, "model_name")
     planned = _field(results, "n-samples", task, "effective")
     planned = planned if isinstance(planned, int) else 0
-    directions = _field(results, "higher_is_better", task)
-    directions = directions if isinstance(directions, dict) else {}
+    directions = _mapping(results, "higher_is_better", task)
+    totals = {
+        key.removesuffix(f",{filter}"): total
+        for key, total in _mapping(results, "results", task).items()
+        if key.endswith(f",{filter}") and _is_number(total)
+    }
+    totals.pop("perplexity", None)  # `_explain_metric` says how this one differs.
     warnings = []
     if planned > len(answers):
         warnings.append(
@@ -129,11 +142,25 @@ def _run(path: Path, task: str | None, answers: list[Answer], alone: bool) -> Ru
         settings=str(_field(results, "config", "model_args")),
         names_model=bool(model),
         planned_items=planned,
-        lower_is_better=frozenset(
-            {"brier_score", *(name for name, higher in directions.items() if higher is False)}
-        ),
+        lower_is_better=frozenset(name for name, higher in directions.items() if higher is False),
+        totals={} if planned > len(answers) else totals,
+        setup=_setup(results, task),
         warnings=tuple(warnings),
     )
+
+
+def _setup(results: Any, task: str | None) -> dict[str, str]:
+    setup = {
+        name: str(value)
+        for name, key in [("few-shot examples", "n-shot"), ("task version", "versions")]
+        if (value := _field(results, key, task)) is not None
+    }
+    # Each model has a template of its own, so only its use is compared.
+    if "chat_template_sha" in _mapping(results):
+        setup["chat template"] = "applied" if results["chat_template_sha"] else "none"
+    if "system_instruction_sha" in _mapping(results):
+        setup["system instruction"] = str(results["system_instruction_sha"] or "none")[:8]
+    return setup
 
 
 def _explain_metric(table: ScoreTable) -> ScoreTable:
@@ -150,6 +177,11 @@ def _field(document: Any, *keys: str | None) -> Any:
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document
+
+
+def _mapping(document: Any, *keys: str | None) -> dict[str, Any]:
+    found = _field(document, *keys)
+    return found if isinstance(found, dict) else {}
 
 
 def _is_number(value: Any) -> bool:

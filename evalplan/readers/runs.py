@@ -1,17 +1,20 @@
 """Harness logs, each of one model on one task, joined into a table."""
 
+import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from evalplan.analysis.arrays import Floats
 from evalplan.errors import InputError
 from evalplan.readers.cells import clean_name, parse_labels, parse_numbers
 from evalplan.readers.choices import Selection, choose, listing
 from evalplan.readers.score_rows import ScoreRows, gather
-from evalplan.readers.score_table import Provenance, ScoreTable
+from evalplan.readers.score_table import Provenance, ScoreTable, Setup
 
 
 class Answer(NamedTuple):
@@ -35,6 +38,10 @@ class Run:
     names_model: bool = True
     planned_items: int = 0
     lower_is_better: frozenset[str] = frozenset()
+    totals: dict[str, float] = field(default_factory=dict)
+    """The harness's own figure for each metric, where it is of these very answers."""
+    setup: dict[str, str] = field(default_factory=dict)
+    """How the task was put to the model, such as the number of few-shot examples."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -68,22 +75,42 @@ def join_runs(
         repeats_fault=repeats_fault,
     )
     absent: Counter[str] = Counter()
-    for name, run in zip(names, runs, strict=True):
+    setups: dict[str, Setup] = defaultdict(dict)
+    warnings = list(provenance.warnings)
+    scores = np.split(rows.score, np.cumsum(lengths)[:-1])
+    for name, run, own in zip(names, runs, scores, strict=True):
+        warnings += [*run.warnings, *_check_total(run, metric, own)]
+        setups[clean_name(name)] |= {(run.task, key): value for key, value in run.setup.items()}
         listed = len({clean_name(answer.item_id) for answer in run.answers})
         absent[clean_name(name)] += max(0, run.planned_items - listed)
     return gather(
         rows,
         Provenance(
             provenance.source,
-            warnings=(*provenance.warnings, *(text for run in runs for text in run.warnings)),
+            warnings=tuple(warnings),
             metric=metric,
             filter=provenance.filter,
             lower_is_better=any(metric in run.lower_is_better for run in runs),
             names_models=all(run.names_model for run in runs),
             hash_kind=provenance.hash_kind,
             absent_items=tuple(absent[model] for model in rows.model.names),
+            setups=tuple(setups[model] for model in rows.model.names),
         ),
     )
+
+
+def _check_total(run: Run, metric: str, scores: Floats) -> list[str]:
+    """A task may sum up its items in any way, and every figure here is about their mean."""
+    if not math.isfinite(total := run.totals.get(metric, math.nan)):
+        return []
+    mean = pd.Series(scores).groupby([str(each.item_id) for each in run.answers]).mean().mean()
+    if math.isnan(mean) or math.isclose(mean, total, rel_tol=1e-5, abs_tol=1e-9):
+        return []
+    return [
+        f"The items of {run.path} have a mean {metric} of {mean:.6g}, and the harness reported "
+        f"{total:.6g}. It sums them up in another way, or the log was edited. The figures here are "
+        "about the mean."
+    ]
 
 
 def _metric(runs: list[Run], wanted: str | None, source: str) -> str:

@@ -1,5 +1,6 @@
 """Scores from any source, as dense arrays of models × items."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from evalplan.analysis.arrays import Floats, Integers
 from evalplan.errors import InputError
 from evalplan.readers.choices import listing
+
+Setup = dict[tuple[str | None, str], str]
+"""From a task and the name of one of its settings, to the value that a run had."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Provenance:
     """Question hashes can be compared only with others of their kind."""
     absent_items: tuple[int, ...] = ()
     """For each model, items that its run took on but that the log does not even list."""
+    setups: tuple[Setup, ...] = ()
+    """For each model, where the source is a harness's logs."""
     stage: str | None = None
     """A study's stage. In a confirmation, a model answers only as many items as its pairs need."""
 
@@ -72,3 +78,19 @@ class ScoreTable:
         """The items that a model's run took on, listed or not. 0 where the source does not say."""
         absent = self.provenance.absent_items
         return len(self.listed(model)) + absent[model] if absent else 0
+
+
+def unlike_setups(models: list[tuple[ScoreTable, int]]) -> list[str]:
+    """A warning where a task was not put to every one of these models in the same way."""
+    seen: dict[tuple[str | None, str], dict[str, str]] = defaultdict(dict)
+    for table, row in models:
+        setups = table.provenance.setups
+        for key, value in (setups[row] if setups else {}).items():
+            seen[key].setdefault(value, table.models[row])
+    # A setting that differs on many tasks is named once.
+    unlike = {name: values for (_, name), values in seen.items() if len(values) > 1}
+    return [
+        f"The runs differ in their {name}, and the gap includes that: "
+        f"{listing((f'{value:.40} for {model}' for value, model in values.items()), 5)}."
+        for name, values in unlike.items()
+    ]

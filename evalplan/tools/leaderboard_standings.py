@@ -10,7 +10,7 @@ from evalplan.analysis.missing import mean_bounds
 from evalplan.errors import InputError
 from evalplan.readers.choices import listing
 from evalplan.readers.pairing import NUMBERED_ONE_APART
-from evalplan.readers.score_table import ScoreTable
+from evalplan.readers.score_table import ScoreTable, unlike_setups
 from evalplan.tools.leaderboard_result import RankedModel
 from evalplan.tools.scale import Scale, shared_scale
 
@@ -97,6 +97,7 @@ def standings_of(
     all_items = max(len(any_score), *map(table.planned_items, range(len(table.models))))
     unranked = {table.models[row]: int(have[row]) for row in np.flatnonzero(~ranked).tolist()}
     warnings = _missing_warnings(table, ranked, len(items), all_items, missing)
+    warnings += unlike_setups([(table, row) for row in rows.tolist()])
     return Standings(
         table, rows, items, all_items, scores, binary, scale, unranked,
         [*table.provenance.warnings, *scale.warnings, *warnings],

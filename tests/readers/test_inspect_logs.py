@@ -25,18 +25,22 @@ def write_log(tmp_path, monkeypatch):
     monkeypatch.setattr(inspect_logs, "require", lambda *args, **kwargs: None)
     monkeypatch.setattr(inspect_logs, "_load", logs.get)
 
-    def write(model, samples, status="success", ids=None, epochs=1, reducer=None):
+    def write(
+        model, samples, status="success", ids=None, epochs=1, reducer=None, results=None, **args
+    ):
         spec = Fields(
             model=model,
             model_args={},
             task="sums",
+            task_version=0,
+            task_args=args,
             created="today",
             config=Fields(epochs=epochs, epochs_reducer=reducer),
             dataset=Fields(sample_ids=ids),
         )
         path = tmp_path / f"{model}.eval"
         path.touch()
-        logs[path] = Fields(status=status, samples=samples, eval=spec, results=None)
+        logs[path] = Fields(status=status, samples=samples, eval=spec, results=results)
         return path
 
     return write
@@ -59,6 +63,21 @@ def test_a_score_of_several_parts_needs_a_choice(write_log):
     with pytest.raises(EvalplanError, match=r"--metric: match\.right, match\.style"):
         read_scores(path)
     assert read_scores(path, Selection(metric="match.style")).means.tolist() == [[0.25]]
+
+
+@pytest.mark.parametrize(("total", "warned"), [(0.375, False), (0.25, True)])
+def test_an_accuracy_that_values_grades_otherwise_is_pointed_out(write_log, total, warned):
+    metrics = {"accuracy": Fields(value=total), "stderr": Fields(value=0.1)}
+    score = Fields(name="match", scorer="match", reducer="mean", metrics=metrics)
+    samples = [sample(1, "C"), sample(1, "P", 2), sample(2, "I")]
+    path = write_log("m", samples, epochs=2, results=Fields(scores=[score], total_samples=4))
+    warnings = read_scores(path).provenance.warnings
+    assert ["mean match of 0.375" in each for each in warnings] == [True] * warned
+
+
+def test_runs_with_other_task_arguments_are_pointed_out(write_log):
+    a, b = (write_log(m, [sample(1, "C"), sample(2, "I")], cot=m == "a") for m in "ab")
+    assert "argument cot, and the gap includes that: True for a" in compare(a, b).warnings[0]
 
 
 def test_a_cancelled_run_says_so_and_its_unscored_items_are_missing(write_log, tmp_path):

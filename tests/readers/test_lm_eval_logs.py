@@ -25,8 +25,8 @@ def write_samples(folder, task, scores, stamp=EARLY, metrics=("acc",), question=
     return path
 
 
-def write_results(folder, model, stamp=EARLY, **fields):
-    path = folder / f"results_{stamp}.json"
+def write_results(folder, model, stamp=EARLY, stem="results", **fields):
+    path = folder / f"{stem}_{stamp}.json"
     path.write_text(json.dumps({"results": {}, "configs": {}, "model_name": model, **fields}))
     return path
 
@@ -101,6 +101,42 @@ def test_the_direction_of_a_metric_is_respected(tmp_path, metric, sign):
     assert compare(tmp_path).verdict == "b_better"
 
 
+def test_an_output_path_that_ends_in_json_names_the_results_file(tmp_path):
+    files = []
+    for model, stamp, errors in [("tuned", EARLY, [0] * 8), ("base", LATE, [1] * 8)]:
+        write_samples(tmp_path, "t", {"none": errors}, stamp, metrics=["slips"])
+        direction = {"t": {"slips": False}}
+        files.append(write_results(tmp_path, model, stamp, model, higher_is_better=direction))
+    for result in (compare(*files), compare(tmp_path)):
+        assert (result.model_a, result.gap, result.verdict) == ("tuned", -1, "a_better")
+
+
+@pytest.mark.parametrize(("total", "warned"), [(0.25, False), (0.0, True), ("N/A", False)])
+def test_a_total_that_is_not_the_mean_is_pointed_out(tmp_path, total, warned):
+    write_samples(tmp_path, "t", {"strict": [1, 0, 0, 0], "loose": [1, 1, 1, 1]})
+    write_results(tmp_path, "m", results={"t": {"acc,strict": total, "acc,loose": 1.0}})
+    warnings = read_scores(tmp_path, Selection(filter="strict")).provenance.warnings
+    assert len(warnings) == warned
+    assert all("mean acc of 0.25, and the harness reported 0." in each for each in warnings)
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"chat_template_sha": "its own"}, None),
+        ({"chat_template_sha": None}, "applied for a, none for b"),
+        ({"n-shot": {"t": 5}}, "few-shot examples, and the gap includes that: 0 for a, 5 for b"),
+    ],
+)
+def test_runs_that_put_the_task_differently_are_pointed_out(tmp_path, change, expected):
+    usual = {"n-shot": {"t": 0}, "chat_template_sha": "one"}
+    for model, fields, right in [("a", usual, 45), ("b", usual | change, 15)]:
+        write_samples(tmp_path / model, "t", {"none": [1] * right + [0] * (60 - right)})
+        write_results(tmp_path / model, model, **fields)
+    for result in (compare(tmp_path / "a", tmp_path / "b"), leaderboard(tmp_path)):
+        assert [expected in each for each in result.warnings] == [True] * bool(expected)
+
+
 def test_real_runs_that_were_cut_short(shared_file):
     result = compare(shared_file("data/harness-logs/lm-eval/gsm8k-two-models"))
     assert (result.score_a.mean, result.score_b.mean) == pytest.approx((1 / 3, 2 / 3))
@@ -126,6 +162,7 @@ def test_real_log_likelihood_logs_give_lm_evals_own_figures(metric):
     }
     board = leaderboard(logs, metric=metric)
     assert (board.items, board.cluster_summary.count) == (24, 2)
+    assert not any("harness reported" in warning for warning in board.warnings)
     pooled = {model: sum(scores) / 2 for model, scores in reported.items()}
     assert {model.model: model.score for model in board.models} == pytest.approx(pooled)
     sums, theirs = compare(logs, metric=metric, task="sums"), runs[0]["results"]["sums"]
