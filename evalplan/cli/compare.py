@@ -19,7 +19,7 @@ _SOURCE = "A score table, the output of lm-eval --log_samples, Inspect logs, or 
 def compare(
     a: Annotated[Path, Argument(metavar="A", help=_SOURCE)],
     b: Annotated[
-        Path | None, Argument(metavar="[B]", help="The same for model B. Leave out if A has both.")
+        Path | None, Argument(metavar="B", help="The same for model B. Leave out if A has both.")
     ] = None,
     model_a: Annotated[Name, Option(help="Model A, where there are several.")] = None,
     model_b: Annotated[Name, Option(help="Model B, where there are several.")] = None,
@@ -42,7 +42,8 @@ def compare(
     bootstraps: Annotated[int, Option(help="Resamples for a bootstrap interval.")] = 0,
     seed: Annotated[int, Option(help="Seed of the permutations and bootstraps.")] = 0,
     interval: Annotated[
-        Literal["wilson", "clopper-pearson"], Option(help="The interval for each accuracy.")
+        Literal["wilson", "clopper-pearson"],
+        Option(help="The interval for each right-or-wrong score."),
     ] = "wilson",
     alpha: Annotated[float, Option(help="Two-sided level of the test and intervals.")] = 0.05,
     power: Annotated[float, Option(help="Power for the items needed.")] = 0.8,

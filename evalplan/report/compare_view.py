@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from evalplan.report.terminal import count, figure, percent, print_table, say, warn
-from evalplan.tools.wording import amount, confidence, p_text, q_text
+from evalplan.tools.wording import Unit, amount, confidence, gap_text, p_text, q_text
 
 if TYPE_CHECKING:
     from evalplan.tools.compare_result import CompareResult, MeanScore
@@ -23,10 +23,9 @@ _METHODS = {
 
 
 def show_comparison(console: Console, result: "CompareResult") -> None:
-    score = "Accuracy" if result.unit == "fraction" else "Mean"
     print_table(
         console,
-        ["", "Model", score, f"{confidence(result.alpha)} interval", "Method", "Samples"],
+        ["", "Model", "Score", f"{confidence(result.alpha)} interval", "Method", "Samples"],
         [
             ["A", result.model_a, *_score_cells(result.score_a, result.unit)],
             ["B", result.model_b, *_score_cells(result.score_b, result.unit)],
@@ -41,7 +40,7 @@ def show_comparison(console: Console, result: "CompareResult") -> None:
     say(console, result.summary, "bold")
 
 
-def _score_cells(score: "MeanScore", unit: str) -> list[str]:
+def _score_cells(score: "MeanScore", unit: Unit) -> list[str]:
     mean, low, high = (
         percent(value) if unit == "fraction" else amount(value, unit)
         for value in (score.mean, *score.interval)
@@ -111,12 +110,13 @@ def _reach(result: "CompareResult", points: str) -> list[tuple[str, str]]:
     facts = [("Resolution", standing), ("Detectable", f"{detected}{points} or more, with {power}")]
     if not result.sizing:
         return [*facts, ("New study", "--delta gives the items for the smallest gap that matters")]
-    factor, unit = (100, "-point") if result.unit == "fraction" else (1, "")
-    facts.append(
-        ("New study", f"for {power}, size it for the smallest gap that matters (--delta):")
-    )
     width = len(count(result.sizing[0].items_needed))
-    return facts + [
-        ("", f"{count(each.items_needed):>{width}} items for a {factor * each.delta:g}{unit} gap")
-        for each in result.sizing
+    items = "items, in clusters like these," if result.clusters else "items"
+    return [
+        *facts,
+        ("New study", f"for {power}, size it for the smallest gap that matters (--delta):"),
+        *(
+            ("", f"{need.items_needed:>{width},} {items} for a {gap_text(need.delta, result.unit)}")
+            for need in result.sizing
+        ),
     ]

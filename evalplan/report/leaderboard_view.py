@@ -16,7 +16,7 @@ from evalplan.report.ranking_tables import (
     text_table,
 )
 from evalplan.report.terminal import MISSING, count, figure, percent, say, warn
-from evalplan.tools.wording import amount, confidence
+from evalplan.tools.wording import Unit, amount, confidence
 
 if TYPE_CHECKING:
     from evalplan.tools.leaderboard_result import (
@@ -171,7 +171,7 @@ def _standing(pair: "RankedPair") -> str:
     return "significant only" if pair.significant else "not significant"
 
 
-def _band(band: "GapBand", unit: str) -> str:
+def _band(band: "GapBand", unit: Unit) -> str:
     low = amount(band.low, unit)
     return f"{low} or more" if band.high is None else f"{low} to {amount(band.high, unit)}"
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from evalplan.report.terminal import MISSING, count, percent, print_table, say, warn
+from evalplan.tools.wording import Unit, gap_text
 
 if TYPE_CHECKING:
     from evalplan.tools.power_result import PowerResult
@@ -21,17 +22,21 @@ def show_power(console: Console, result: "PowerResult") -> None:
     held = result.delta is not None and result.design != "variance"
     say(console, f"Smallest detectable gap{', with the variance held at --delta' * held}:")
     rows = [
-        [floor.benchmark, count(floor.items), _size(floor.detectable_gap)]
+        [floor.benchmark, count(floor.items), _size(floor.detectable_gap, result.unit)]
         for floor in result.floors
     ]
-    print_table(console, ["Benchmark", "Items", "Points"], rows)
+    print_table(
+        console, ["Benchmark", "Items", "Points" if result.unit == "fraction" else "Gap"], rows
+    )
     if any(floor.detectable_gap is None for floor in result.floors):
         say(console, f"{MISSING} is more than any gap that these assumptions allow.")
 
 
-def _size(gap: float | None) -> str:
+def _size(gap: float | None, unit: Unit = "fraction") -> str:
     if gap is None:
         return MISSING
+    if unit == "score":
+        return f"{gap:.4g}"
     return f"{100 * gap:.1f}" if gap >= 0.001 else f"{100 * gap:.2g}"
 
 
@@ -60,11 +65,10 @@ def _answer(result: "PowerResult") -> str:
     sentences = []
     if result.delta is not None:
         need = f"needs {count(result.items_needed)} items for each model"
-        sentences.append(f"A {100 * abs(result.delta):g}-point gap {need}.")
+        sentences.append(f"A {gap_text(result.delta, result.unit)} {need}.")
     if result.detectable_gap is not None:
-        sentences.append(
-            f"{result.items:,} items detect a gap of {_size(result.detectable_gap)} points or more."
-        )
+        size = _size(result.detectable_gap, result.unit) + " points" * (result.unit == "fraction")
+        sentences.append(f"{result.items:,} items detect a gap of {size} or more.")
     elif result.items != result.items_needed:
         sentences.append(f"{result.items:,} items detect no gap that these assumptions allow.")
     return " ".join(sentences)

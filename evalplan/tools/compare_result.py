@@ -4,7 +4,7 @@ from typing import Literal
 
 from evalplan.analysis.arrays import Interval
 from evalplan.records import Record
-from evalplan.tools.scale import Unit
+from evalplan.tools.wording import Unit
 
 TestName = Literal["exact-mcnemar", "paired-t", "sign", "cluster-t", "cluster-sign"]
 IntervalName = Literal["wilson", "clopper-pearson", "t", "cluster-t"]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from evalplan.analysis.arrays import Interval
 from evalplan.records import Record
-from evalplan.tools.scale import Unit
+from evalplan.tools.wording import Unit
 
 ReadingName = Literal[
     "fixed", "bonferroni", "holm", "bh", "clustered", "cluster_bootstrap", "anytime", "delta"

@@ -19,7 +19,7 @@ from evalplan.tools.power_design import (
 )
 from evalplan.tools.power_plot import plot_power_curve
 from evalplan.tools.power_result import BenchmarkFloor, CohenShortcut, PowerResult, SimulatedPower
-from evalplan.tools.wording import FEW_CLUSTERS
+from evalplan.tools.wording import FEW_CLUSTERS, Unit
 
 BENCHMARK_ITEMS = {
     "AIME 2024": 30,
@@ -119,6 +119,7 @@ def power(
             exact_power = design.exact_power(delta, planned)
             exact_needed = design.exact_items(delta, power)
     gap = delta or detectable
+    unit: Unit = "score" if max(design.variance, abs(delta or 0)) > 1 else "fraction"
     simulation = None
     if simulate or plot is not None:
         if gap is None or planned is None or planned > MAX_ITEMS:
@@ -129,7 +130,7 @@ def power(
         if simulate:
             simulation = _simulation(design, gap, planned, cluster_size or 1, simulate, seed)
         if plot is not None:
-            plot_power_curve(Path(plot), design, gap, planned, power)
+            plot_power_curve(Path(plot), design, gap, planned, power, unit)
     by_rates = name in ("unpaired", "correlation")
     return PowerResult(
         items=planned,
@@ -151,12 +152,13 @@ def power(
         correlation=design.correlation if name == "correlation" else None,
         disagreement=disagreement,
         variance=design.variance if by_variance else None,
+        unit=unit,
         design_effect=design.design_effect,
         target_power=power,
         alpha=alpha,
         comparisons=comparisons,
         alpha_per_comparison=design.alpha,
-        warnings=_warnings(design, gap, planned, cluster_size),
+        warnings=_warnings(design, delta, gap, planned, cluster_size),
     )
 
 
@@ -201,9 +203,18 @@ def _simulation(
 
 
 def _warnings(
-    design: Design, gap: float | None, items: int | None, cluster_size: float | None
+    design: Design,
+    delta: float | None,
+    gap: float | None,
+    items: int | None,
+    cluster_size: float | None,
 ) -> list[str]:
     warnings = []
+    if delta is not None and abs(delta) >= 1 >= design.variance > 0:
+        warnings.append(
+            f"--delta is in the units of the variance. If the scores run from 0 to 1, a "
+            f"{abs(delta):g}-point gap is --delta {delta / 100:g}."
+        )
     if design.name == "correlation" and gap is not None:
         lowest, highest = correlation_range(design.baseline, design.baseline + gap)
         if not lowest - 1e-9 <= design.correlation <= highest + 1e-9:

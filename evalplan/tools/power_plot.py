@@ -6,9 +6,12 @@ import numpy as np
 
 from evalplan.analysis.designs import Design
 from evalplan.tools.checks import check_plot
+from evalplan.tools.wording import Unit
 
 
-def plot_power_curve(path: Path, design: Design, gap: float, items: int, target: float) -> None:
+def plot_power_curve(
+    path: Path, design: Design, gap: float, items: int, target: float, unit: Unit
+) -> None:
     check_plot(path)
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
@@ -24,7 +27,8 @@ def plot_power_curve(path: Path, design: Design, gap: float, items: int, target:
     reached = design.power(gap, items)
     axes.plot([items], [reached], "o", color="black", label=f"{items:,} items: {reached:.0%}")
     axes.set(xlabel="Items for each model", ylabel="Chance", xlim=(0, most), ylim=(0, 1.02))
-    axes.set_title(f"A true gap of {100 * abs(gap):.3g} points, at alpha {design.alpha:.3g}")
+    size = f"{100 * abs(gap):.3g} points" if unit == "fraction" else f"{abs(gap):.3g}"
+    axes.set_title(f"A true gap of {size}, at alpha {design.alpha:.3g}")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower right")

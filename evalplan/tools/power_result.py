@@ -3,6 +3,7 @@
 from evalplan.analysis.designs import DesignName
 from evalplan.analysis.simulated_power import SimulatedTest
 from evalplan.records import Record
+from evalplan.tools.wording import Unit
 
 
 class BenchmarkFloor(Record):
@@ -64,6 +65,8 @@ class PowerResult(Record):
     disagreement: float | None
     variance: float | None
     """Item variance + decoding variance / samples."""
+    unit: Unit
+    """`score` where the variance or the gap is more than scores from 0 to 1 can have."""
     design_effect: float
     target_power: float
     alpha: float

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -12,8 +11,7 @@ from evalplan.analysis.proportions import ProportionMethod, proportion_interval
 from evalplan.errors import InputError
 from evalplan.readers.score_table import ScoreTable
 from evalplan.tools.checks import check_range
-
-Unit = Literal["fraction", "score"]
+from evalplan.tools.wording import Unit
 
 # A cosine similarity in single precision can pass 1 by about this much.
 _ROUNDING = 1e-6

@@ -1,18 +1,27 @@
 """Figures and cautions that several commands word alike."""
 
 import re
+from typing import Literal
+
+Unit = Literal["fraction", "score"]
+"""Scores from 0 to 1, whose gaps are shown in points; or scores in their own units."""
 
 FEW_CLUSTERS = 30
 FEW_UNITS = 20
 _LOSS = re.compile(r"(?<![a-z])(loss|errors?|[wc]er|r?mse|mae|nll|ppl|latency|cost|brier)(?![a-z])")
 
 
-def amount(value: float, unit: str, sign: str = "") -> str:
+def amount(value: float, unit: Unit, sign: str = "") -> str:
     """A gap as it is shown: in points for fractions, and never rounded to zero."""
     if unit != "fraction":
         return f"{value + 0:{sign}.4g}"
     shown = 100 * value + 0
     return f"{shown:{sign}.1f}" if abs(shown) >= 0.05 or shown == 0 else f"{shown:{sign}.1g}"
+
+
+def gap_text(delta: float, unit: Unit) -> str:
+    """A gap that the user gave, to follow "a"."""
+    return f"{100 * abs(delta):g}-point gap" if unit == "fraction" else f"gap of {abs(delta):g}"
 
 
 def p_text(p_value: float, alpha: float) -> str:

@@ -87,3 +87,9 @@ def test_a_resolution_just_under_one_is_not_shown_as_one(tmp_path):
     arguments = "compare", tmp_path / "s.csv", "--power", 0.814
     assert 0.995 < json.loads(run(*arguments, "--json").stdout)["resolution"] < 1
     assert "q = 0.99 (unresolved)" in run(*arguments).stdout
+
+
+def test_power_keeps_scores_that_cannot_be_fractions_in_their_own_units():
+    text = run("power", "--item-variance", 400, "--delta", 2, "--items", 787).stdout
+    assert "A gap of 2 needs 787 items for each model. 787 items detect a gap of 2 or more." in text
+    assert "is --delta 0.03." in run("power", "--item-variance", 0.1, "--delta", 3).stdout
