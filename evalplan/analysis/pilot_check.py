@@ -4,7 +4,7 @@ import numpy as np
 
 from evalplan.analysis.arrays import Floats
 from evalplan.analysis.mcnemar import mcnemar_p
-from evalplan.analysis.sample_size import power_constant
+from evalplan.analysis.sample_size import required_items
 
 
 def delivered_power(
@@ -25,7 +25,7 @@ def delivered_power(
     drawn = drawn[drawn[:, 0] != drawn[:, 1]]
     gap = (drawn[:, 0] - drawn[:, 1]) / pilot
     variance = (drawn[:, 0] + drawn[:, 1] - pilot * gap**2) / (pilot - 1)
-    items = np.ceil(power_constant(alpha, power) * variance / gap**2).astype(np.int64)
+    items = np.ceil(required_items(gap, variance, alpha, power)).astype(np.int64)
     wins, losses, _ = rng.multinomial(items, (kinds - drawn) / (len(differences) - pilot)).T
     detected = (mcnemar_p(wins, losses) <= alpha) & (wins > losses)
     return float(detected.sum() / max(len(detected), 1))

@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from evalplan.analysis.populations import Differences
-from evalplan.analysis.sample_size import power_constant
+from evalplan.analysis.sample_size import required_items
 from evalplan.preregistration.looks import equivalent
 from evalplan.preregistration.rehearsal import Rehearsal
 from evalplan.preregistration.sizing import Goal, two_sided
@@ -24,7 +24,7 @@ def pair_calibration(
 ) -> PairCalibration:
     is_claim = goal.margin is not None
     wanted = 1.0 if is_claim or truth.gap >= 0 else -1.0
-    constant = power_constant(two_sided(goal.alpha, goal.margin), goal.power)
+    alpha = two_sided(goal.alpha, goal.margin)
     within = (null.direction == 0) & equivalent(null.tally, null.low, null.high, effect, null.alpha)
     can_be_equivalent = not is_claim and goal.effect is not None
     return PairCalibration(
@@ -40,7 +40,7 @@ def pair_calibration(
         no_meaningful_difference_rate=_mean(within) if can_be_equivalent else None,
         coverage=_mean((real.low <= truth.gap) & (truth.gap <= real.high)),
         mean_items=_mean(real.items),
-        ideal_items=constant * truth.variance / effect**2,
+        ideal_items=required_items(effect, truth.variance, alpha, goal.power),
         not_run_rate=1 - len(real.items) / trials,
     )
 
