@@ -46,7 +46,7 @@ class ConfirmedComparison(Pair):
     interval: tuple[float, float] | None = None
     confidence: float | None = None
     p_value: float | None = None
-    """Valid after stopping, as the interval is. For a claim it is one-sided."""
+    """Valid after stopping, as the interval is, unless exploratory. For a claim it is one-sided."""
     adjusted_p_value: float | None = None
     method: Method | None = None
     stop: Literal["difference", "futility", "last_look", "out_of_items"] | None = None

@@ -175,3 +175,12 @@ def _stop_reason(result: ConfirmedComparison, planned: PlannedComparison) -> str
     if look < looks:
         return f"It stopped early, at look {look} of {looks}, which the interval and p allow for."
     return ""
+
+
+def regraded_after_stopping(plan: Plan) -> str:
+    """Only a regrading takes the looks from a test of a sequential plan."""
+    once = any(planned.items and not planned.sequential for planned in plan.comparisons)
+    return (
+        "A finished test that an amendment regraded is run once, on the items at which it had "
+        "stopped. Its p-value and interval do not allow for that stop, and may be too confident."
+    ) * (once and plan.settings.rule == "sequential")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from evalplan.preregistration.amendment import Amendment
     from evalplan.study.amending import AmendResult
     from evalplan.study.auditing import AuditResult
-    from evalplan.study.findings import Check
+    from evalplan.study.checklist import Check
     from evalplan.study.regeneration import Regeneration
 
 _STYLES = {"ok": "", "skipped": "yellow", "FAILED": "red"}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from evalplan.report.study_words import counted
+from evalplan.report.terminal import counted
 
 if TYPE_CHECKING:
     from evalplan.preregistration.amendment import Amendment
     from evalplan.study.auditing import AuditResult
-    from evalplan.study.findings import Check
+    from evalplan.study.checklist import Check
 
 _HOLDS = {True: "yes", False: "NO", None: "not shown"}
 _FINDINGS = {"unchanged": "Unchanged", "recomputed": "Recomputed", "came_first": "Plan came first"}

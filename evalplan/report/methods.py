@@ -1,14 +1,14 @@
 """A committed plan as prose: a methods paragraph, and the rules of a preregistration."""
 
 from evalplan.preregistration.plan import Plan
+from evalplan.preregistration.sentences import regraded_after_stopping
 from evalplan.protocol.lock import Lock
+from evalplan.report.gap_words import exact_points
 from evalplan.report.study_words import (
-    counted,
     exact_percent,
-    exact_points,
     listed,
-    regraded_after_stopping,
 )
+from evalplan.report.terminal import counted
 from evalplan.study.dossier import Dossier
 
 

@@ -8,7 +8,7 @@ from evalplan.preregistration.sentences import plan_notes
 from evalplan.protocol.prompts import Wording, wording
 from evalplan.report import methods
 from evalplan.report import study_tables as tables
-from evalplan.report import study_words as words
+from evalplan.report.gap_words import exact_points
 from evalplan.report.markdown import Table, bullets, document, table, text, verbatim
 from evalplan.report.study_markdown import amendment_blocks
 from evalplan.report.terminal import count
@@ -74,7 +74,7 @@ def _questions(plan: Plan) -> Iterator[str]:
     def question(planned: PlannedComparison) -> str:
         asked = f"Do {planned.model_a} and {planned.model_b} differ on {planned.benchmark}?"
         if planned.claim is not None and planned.at_least is not None:
-            margin = words.exact_points(planned.at_least)
+            margin = exact_points(planned.at_least)
             asked = f"Claim {planned.claim + 1}: {planned.label} is at least {margin} points."
         return asked + " (exploratory)" * planned.exploratory + " (not run)" * (not planned.items)
 

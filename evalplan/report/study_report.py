@@ -7,8 +7,8 @@ from evalplan.report.saving import check_target, save_text
 from evalplan.report.study_markdown import study_markdown
 from evalplan.report.study_words import headline, warnings
 from evalplan.study.archive import opened
+from evalplan.study.checklist import Check
 from evalplan.study.dossier import read_dossier
-from evalplan.study.findings import Check
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.spending import fixed_design
 from evalplan.study.standing import State

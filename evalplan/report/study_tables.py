@@ -6,8 +6,9 @@ from evalplan.preregistration.amendment import Amendment
 from evalplan.preregistration.plan import Pair, Plan, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison, ModelSummary, Results
 from evalplan.report.audit_words import outcome
+from evalplan.report.gap_words import exact_points, powered_gap
 from evalplan.report.markdown import Table
-from evalplan.report.study_words import exact_percent, exact_points, verdict_words
+from evalplan.report.study_words import exact_percent, verdict_words
 from evalplan.report.terminal import (
     MISSING,
     count,
@@ -17,8 +18,8 @@ from evalplan.report.terminal import (
     percent,
     points,
 )
+from evalplan.study.checklist import Check
 from evalplan.study.dossier import Dossier
-from evalplan.study.findings import Check
 from evalplan.study.spending import FixedDesign, spent_on
 
 _PAIR = ["Benchmark", "A − B"]
@@ -68,7 +69,13 @@ def readings_table(results: Results) -> Table:
 def plan_table(plan: Plan) -> Table:
     rows = [
         [
-            *(*_pair(c), c.status, _aim(c, plan), exact_percent(c.power), figure(c.alpha)),
+            *(
+                *_pair(c),
+                c.status,
+                powered_gap(c, plan.settings.rule),
+                exact_percent(c.power),
+                figure(c.alpha),
+            ),
             *(count(c.items), count(c.item_limit), points(c.pilot_gap)),
         ]
         for c in plan.comparisons
@@ -77,16 +84,6 @@ def plan_table(plan: Plan) -> Table:
     items = "Items at the last look, forecast" if sequential else "Items"
     headers = ["Status", "Sized for a gap of", "Power", "Alpha", items, "Items available"]
     return _by_benchmark([*_PAIR, *headers, "Pilot gap"], rows, labels=3)
-
-
-def _aim(planned: PlannedComparison, plan: Plan) -> str:
-    if plan.settings.rule == "pilot-gap":
-        return f"±{100 * abs(planned.pilot_gap):.1f}"
-    if planned.smallest_effect is None:
-        return MISSING
-    if planned.at_least is None:
-        return f"±{100 * planned.smallest_effect:.4g}"
-    return exact_points(planned.at_least + planned.smallest_effect)
 
 
 def variance_table(plan: Plan) -> Table:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from evalplan.report.audit_views import show_audit
+from evalplan.report.gap_words import powered_gap
 from evalplan.report.terminal import (
     MISSING,
     count,
@@ -22,7 +23,6 @@ from evalplan.report.terminal import (
 )
 
 if TYPE_CHECKING:
-    from evalplan.preregistration.plan import PlannedComparison
     from evalplan.preregistration.results import ModelSummary
     from evalplan.study.commit import PlanResult
     from evalplan.study.confirmation import ConfirmationResult
@@ -51,7 +51,8 @@ def show_status(console: Console, result: StatusResult) -> None:
     say(console, f"{result.study}: {_STATES[result.state]}.")
     for stage, answers in (("Pilot", result.pilot), ("Confirmation", result.confirmation)):
         if answers:
-            say(console, f"{stage}: {answers.stored:,} of {answers.needed:,} answers")
+            needed = f"{'about ' * answers.is_forecast}{answers.needed:,}"
+            say(console, f"{stage}: {answers.stored:,} of {needed} answers")
     if result.plan_hash:
         say(console, f"Plan hash: {result.plan_hash}")
     warn(console, result.warnings)
@@ -150,20 +151,12 @@ def _show_sizes(console: Console, result: PlanResult) -> None:
         "needs,\ngreedy",
     ]
     rows = [
-        [c.benchmark, c.model_a, c.model_b, c.status, _aim(c)]
+        [c.benchmark, c.model_a, c.model_b, c.status, powered_gap(c, result.settings.rule)]
         + [count(n) for n in (c.items, c.required_items, c.required_items_k1)]
         + [count(c.greedy.required_items), count(c.items_for_one_point)]
         for c in result.comparisons
     ]
     print_table(console, [*_PAIR, *headers, "needs,\n1 point"], rows, labels=4)
-
-
-def _aim(planned: PlannedComparison) -> str:
-    if planned.smallest_effect is None:
-        return MISSING
-    if planned.at_least is None:
-        return f"±{100 * planned.smallest_effect:.1f}"
-    return f"≥ {points(planned.at_least + planned.smallest_effect)}"
 
 
 def _show_looks(console: Console, result: PlanResult) -> bool:

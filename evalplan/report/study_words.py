@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from evalplan.preregistration.sentences import regraded_after_stopping
+from evalplan.report.gap_words import exact_points
+from evalplan.report.terminal import counted
+
 if TYPE_CHECKING:
-    from evalplan.preregistration.plan import Plan
     from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison, Results
     from evalplan.study.dossier import Dossier
     from evalplan.study.spending import FixedDesign
@@ -43,18 +46,9 @@ _TALLIED = {
 }
 
 
-def exact_points(gap: float) -> str:
-    """A margin or an effect, which is a setting and so is not rounded as an estimate is."""
-    return f"{round(100 * gap, 6):+g}"
-
-
 def exact_percent(share: float) -> str:
     """Likewise a level, a power or a look's share of the information."""
     return f"{100 * share:.4g}%"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def listed(parts: Iterable[str]) -> str:
@@ -126,15 +120,6 @@ def warnings(dossier: Dossier) -> list[str]:
     if dossier.plan and dossier.plan.settings.rule == "pilot-gap":
         notes.append("Sizes come from the pilot's gaps, a rule that misses the power it promises.")
     return notes + dossier.reply_warnings
-
-
-def regraded_after_stopping(plan: Plan) -> str:
-    """Only a regrading takes the looks from a test of a sequential plan."""
-    once = any(planned.items and not planned.sequential for planned in plan.comparisons)
-    return (
-        "A finished test that an amendment regraded is run once, on the items at which it had "
-        "stopped. Its p-value and interval do not allow for that stop, and may be too confident."
-    ) * (once and plan.settings.rule == "sequential")
 
 
 def against_fixed(dossier: Dossier, fixed: FixedDesign) -> str:

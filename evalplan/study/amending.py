@@ -12,18 +12,13 @@ from evalplan.protocol.reading import read_protocol
 from evalplan.records import Record, digest, to_document
 from evalplan.runner.placement import Placement
 from evalplan.runner.progress import Progress
-from evalplan.study.amendments import (
-    STAGES,
-    check_amendments,
-    continuation_of,
-    kept_answers,
-    retired_items,
-    seen_in,
-)
-from evalplan.study.findings import Findings
-from evalplan.study.folder import PathLike, StudyFolder
+from evalplan.study.amendment_checks import check_amendments
+from evalplan.study.carry_over import continuation_of, kept_answers, seen_in
+from evalplan.study.checklist import Checklist
+from evalplan.study.folder import STAGES, PathLike, StudyFolder
 from evalplan.study.freeze import Draft, draft_study, write_items
 from evalplan.study.frozen import FrozenStudy, Version, open_study
+from evalplan.study.retirement import retired_items
 from evalplan.study.versions import check_version
 from evalplan.study.workload import pilot_workload
 
@@ -91,11 +86,13 @@ def _frozen_models(folder: StudyFolder) -> list[str]:
 
 
 def _refuse_if_damaged(study: FrozenStudy) -> None:
-    findings = Findings()
-    check_version(study, findings)
-    if not findings.failed("item split"):
-        check_amendments(study, findings)
-    findings.refuse_on_fault(advice="Restore it first: an amendment changes settings, not answers.")
+    checklist = Checklist()
+    check_version(study, checklist)
+    if not checklist.failed("item split"):
+        check_amendments(study, checklist)
+    checklist.refuse_on_fault(
+        advice="Restore it first: an amendment changes settings, not answers."
+    )
 
 
 def _replace_version(old: FrozenStudy, draft: Draft, record: Amendment) -> FrozenStudy:

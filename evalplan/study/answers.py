@@ -6,7 +6,7 @@ from functools import lru_cache
 from evalplan.protocol.items import Item
 from evalplan.protocol.seeds import GREEDY
 from evalplan.runner.store import Answer, StoredAnswer, read_answers, request_digest
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.folder import StudyFolder
 from evalplan.study.workload import Workload
 
@@ -15,21 +15,21 @@ _DIGESTS_KEPT = 4096
 
 
 def checked_answers(
-    folder: StudyFolder, workload: Workload, findings: Findings
+    folder: StudyFolder, workload: Workload, checklist: Checklist
 ) -> Iterator[tuple[StoredAnswer, Item]]:
     """Each answer that the stage asks for, once, with its item. Any other is a fault."""
-    check_strays(folder, workload, findings)
+    check_strays(folder, workload, checklist)
     for model in workload.protocol.models:
-        path, check = folder.answers(workload.stage, model), AnswerCheck(workload, model, findings)
+        path, check = folder.answers(workload.stage, model), AnswerCheck(workload, model, checklist)
         for stored in read_answers(path, folder.name(path)):
             if item := check.admit(stored):
                 yield stored, item
 
 
-def check_strays(folder: StudyFolder, workload: Workload, findings: Findings) -> None:
+def check_strays(folder: StudyFolder, workload: Workload, checklist: Checklist) -> None:
     own_files = {folder.answers(workload.stage, model) for model in workload.protocol.models}
     for path in sorted(set(folder.answer_files(workload.stage)) - own_files):
-        findings.fault(
+        checklist.fault(
             f"{workload.stage} answers",
             f"{folder.name(path)} belongs to none of the study's models.",
         )
@@ -38,8 +38,8 @@ def check_strays(folder: StudyFolder, workload: Workload, findings: Findings) ->
 class AnswerCheck:
     """Checks the answers in one model's file."""
 
-    def __init__(self, workload: Workload, model: str, findings: Findings) -> None:
-        self._workload, self._model, self._findings = workload, model, findings
+    def __init__(self, workload: Workload, model: str, checklist: Checklist) -> None:
+        self._workload, self._model, self._checklist = workload, model, checklist
         self._assignments = {b: a for (m, b), a in workload.assignments.items() if m == model}
         self.seen = {
             benchmark: bytearray(len(assignment.items) * len(workload.samples))
@@ -77,7 +77,7 @@ class AnswerCheck:
         return request_digest(self._workload.request(assignment, assignment.items[row], sample))
 
     def _fault(self, stored: StoredAnswer, fault: str, check: str = "answers") -> None:
-        self._findings.fault(f"{self._workload.stage} {check}", f"{describe(stored)} {fault}.")
+        self._checklist.fault(f"{self._workload.stage} {check}", f"{describe(stored)} {fault}.")
 
 
 def _kind(answer: Answer) -> int:

@@ -8,12 +8,12 @@ from evalplan.preregistration.plan import Plan
 from evalplan.protocol.reading import read_protocol
 from evalplan.records import Record
 from evalplan.study import regeneration
-from evalplan.study.amendments import check_amendments
+from evalplan.study.amendment_checks import check_amendments
 from evalplan.study.answers import checked_answers
 from evalplan.study.archive import opened
+from evalplan.study.checklist import Check, Checklist
 from evalplan.study.committed import check_plan
 from evalplan.study.conclusions import CANNOT_EXCLUDE, AuditFindings, conclude
-from evalplan.study.findings import Check, Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import check_items, check_plan_hash, check_protocol
@@ -66,7 +66,7 @@ def _audit(
     timestamp_root: PathLike | None,
     regenerate: int,
 ) -> AuditResult:
-    findings = Findings()
+    checklist = Checklist()
     expected = None if expect is None else expect.strip().lower().removeprefix("sha256:")
     if expected is not None and not re.fullmatch(r"[0-9a-f]{64}", expected):
         raise InputError("The expected hash must be all 64 hexadecimal digits of the plan hash.")
@@ -74,17 +74,17 @@ def _audit(
         raise InputError("--regenerate takes a number of answers.")
     roots = trusted_roots(place, timestamp_root)
     _require_plan(place)
-    plan_hash = check_plan_hash(place, findings)
+    plan_hash = check_plan_hash(place, checklist)
     study = plan = stamped = git = None
     rerun: Graders = {}
-    with findings.catching("readable"):
+    with checklist.catching("readable"):
         study = open_study(place)
         plan = place.read(Plan, place.plan)
-        rerun = _check_study(study, plan, plan_hash or "", findings, allow_code)
-        stamped, git = check_timestamp(study, roots, findings), git_evidence(study)
+        rerun = _check_study(study, plan, plan_hash or "", checklist, allow_code)
+        stamped, git = check_timestamp(study, roots, checklist), git_evidence(study)
     if expected:
-        _check_expected(expected, plan_hash, study, findings)
-    checks, again = findings.checks, None
+        _check_expected(expected, plan_hash, study, checklist)
+    checks, again = checklist.checks, None
     ok = all(check.ok for check in checks)
     if regenerate and ok and study and plan and plan_hash:
         stages = [pilot_workload(study), confirmation_workload(study, plan, plan_hash)]
@@ -112,59 +112,61 @@ def _require_plan(folder: StudyFolder) -> None:
 
 
 def _check_expected(
-    expected: str, plan_hash: str | None, study: FrozenStudy | None, findings: Findings
+    expected: str, plan_hash: str | None, study: FrozenStudy | None, checklist: Checklist
 ) -> None:
     replaced = {v.amendment.seen.plan_hash: v.amendment for v in study.history} if study else {}
     began = study.since_confirmation[0].amendment if study and study.since_confirmation else None
     if expected == plan_hash:
-        findings.checked("expected hash", "the plan is the one that you expected")
+        checklist.checked("expected hash", "the plan is the one that you expected")
     elif began and expected == began.seen.plan_hash:
         summary = "confirmation began under that plan; what was amended since is marked exploratory"
-        findings.checked("expected hash", summary)
+        checklist.checked("expected hash", summary)
     elif expected in replaced:
         number = replaced[expected].number
-        findings.fault("expected hash", f"Amendment {number} replaced that plan with {plan_hash}.")
+        checklist.fault("expected hash", f"Amendment {number} replaced that plan with {plan_hash}.")
     else:
-        findings.fault("expected hash", f"plan.json has the digest {plan_hash}, not {expected}.")
+        checklist.fault("expected hash", f"plan.json has the digest {plan_hash}, not {expected}.")
 
 
 def _check_study(
-    study: FrozenStudy, plan: Plan, plan_hash: str, findings: Findings, allow_code: bool
+    study: FrozenStudy, plan: Plan, plan_hash: str, checklist: Checklist, allow_code: bool
 ) -> Graders:
-    with findings.catching("protocol"):
-        check_protocol(study, findings, look_outside=False)
-    check_items(study, findings)
-    if not findings.failed("item split"):
-        check_amendments(study, findings)
-        check_earlier_versions(study, findings)
-    if findings.failed("item split") or findings.failed("amendments"):
-        findings.skip(
+    with checklist.catching("protocol"):
+        check_protocol(study, checklist, look_outside=False)
+    check_items(study, checklist)
+    if not checklist.failed("item split"):
+        check_amendments(study, checklist)
+        check_earlier_versions(study, checklist)
+    if checklist.failed("item split") or checklist.failed("amendments"):
+        checklist.skip(
             "answers", "they cannot be checked against items or a history that are not whole"
         )
         return {}
-    rerun = graders_to_rerun(study, findings, allow_code)
-    check_plan(study, plan, findings, rerun)
-    _check_confirmation(study, plan, plan_hash, findings, rerun)
+    rerun = graders_to_rerun(study, checklist, allow_code)
+    check_plan(study, plan, checklist, rerun)
+    _check_confirmation(study, plan, plan_hash, checklist, rerun)
     return rerun
 
 
 def _check_confirmation(
-    study: FrozenStudy, plan: Plan, plan_hash: str, findings: Findings, rerun: Graders
+    study: FrozenStudy, plan: Plan, plan_hash: str, checklist: Checklist, rerun: Graders
 ) -> None:
     folder = study.folder
-    if findings.failed("plan"):
-        findings.skip("confirmation", "it cannot be checked against a plan that does not recompute")
+    if checklist.failed("plan"):
+        checklist.skip(
+            "confirmation", "it cannot be checked against a plan that does not recompute"
+        )
         return
     if not folder.results.exists() and folder.scores("confirmation").exists():
-        replay_confirmation(study, plan, plan_hash, findings, rerun)
-        findings.skip("results", "there is no results.json; run-confirmation writes it")
+        replay_confirmation(study, plan, plan_hash, checklist, rerun)
+        checklist.skip("results", "there is no results.json; run-confirmation writes it")
         return
     if not folder.results.exists():
         workload = confirmation_workload(study, plan, plan_hash)
-        with findings.catching("confirmation answers"):
-            stored = sum(1 for _ in checked_answers(folder, workload, findings))
-            findings.checked("confirmation answers", f"{stored:,} so far")
-        findings.skip("results", "there is no results.json: the confirmation is not finished")
+        with checklist.catching("confirmation answers"):
+            stored = sum(1 for _ in checked_answers(folder, workload, checklist))
+            checklist.checked("confirmation answers", f"{stored:,} so far")
+        checklist.skip("results", "there is no results.json: the confirmation is not finished")
         return
-    replayed = replay_confirmation(study, plan, plan_hash, findings, rerun)
-    check_results(folder, replayed[0] if replayed else None, findings)
+    replayed = replay_confirmation(study, plan, plan_hash, checklist, rerun)
+    check_results(folder, replayed[0] if replayed else None, checklist)

@@ -16,7 +16,7 @@ from evalplan.runner.placement import Job, Loaded, Placement
 from evalplan.runner.progress import Progress
 from evalplan.runner.store import Run, explaining_full_disk
 from evalplan.study.answers import check_strays
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.gradebook import Gradebook
 from evalplan.study.models import pinned_spec
@@ -55,9 +55,9 @@ class Collector:
             name: Gradebook(study, workload, name, self.sheets, graders)
             for name in study.protocol.models
         }
-        findings = Findings()
-        check_strays(study.folder, workload, findings)
-        findings.refuse_on_fault()
+        checklist = Checklist()
+        check_strays(study.folder, workload, checklist)
+        checklist.refuse_on_fault()
         with explaining_full_disk():
             for name in self._own:
                 self._books[name].restore()

@@ -1,7 +1,7 @@
 """What an audit's checks add up to: three findings that are easily confused."""
 
 from evalplan.records import Record
-from evalplan.study.findings import Check
+from evalplan.study.checklist import Check
 
 CANNOT_EXCLUDE = (
     "that a public pool was run in private before the plan was made",

@@ -7,12 +7,13 @@ from typing import overload
 from evalplan.errors import StageRefusedError
 from evalplan.preregistration.course import Course
 from evalplan.preregistration.results import ClaimOutcome, ConfirmedComparison, ModelSummary
+from evalplan.preregistration.sentences import regraded_after_stopping
 from evalplan.records import Record, to_document
 from evalplan.runner.progress import Progress
 from evalplan.runner.ray_placement import placement_for
+from evalplan.study.checklist import Checklist
 from evalplan.study.collecting import Collector
 from evalplan.study.committed import open_plan, unchanged_protocol
-from evalplan.study.findings import Findings
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
 from evalplan.study.models import chosen_models
@@ -105,17 +106,20 @@ def run_confirmation(
             if owed:
                 return unfinished(place, "confirmation", own, owed, len(study.protocol.claims))
             collector.write_scores()
-        findings = Findings()
-        rerun = graders_to_rerun(study, findings, allow_code=False) if finished else {}
-        replayed = replay_confirmation(study, plan, committed.hash, findings, rerun)
+        checklist = Checklist()
+        rerun = graders_to_rerun(study, checklist, allow_code=False) if finished else {}
+        replayed = replay_confirmation(study, plan, committed.hash, checklist, rerun)
         if finished:
-            check_results(place, replayed[0] if replayed else None, findings)
-        findings.refuse_on_fault()
+            check_results(place, replayed[0] if replayed else None, checklist)
+        checklist.refuse_on_fault()
         assert replayed
         results, fresh = replayed
         if not finished:
             place.write(place.results, [to_document(results)])
         place.discard_gradebooks("confirmation")
+    warnings = stage_warnings(study.protocol, fresh) + server_warnings(study)
+    if regraded := regraded_after_stopping(plan):
+        warnings.append(regraded)
     return ConfirmationResult(
         plan_hash=committed.hash,
         answers=sum(model.answers for model in results.models),
@@ -127,5 +131,5 @@ def run_confirmation(
             )
         ],
         models=results.models,
-        warnings=stage_warnings(study.protocol, fresh) + server_warnings(study),
+        warnings=warnings,
     )

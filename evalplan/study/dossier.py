@@ -9,9 +9,9 @@ from evalplan.preregistration.results import ModelSummary, Results
 from evalplan.preregistration.sentences import why_not_run
 from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
-from evalplan.study.amendments import check_amendments
+from evalplan.study.amendment_checks import check_amendments
 from evalplan.study.auditing import AuditResult, audit
-from evalplan.study.findings import Check, Findings
+from evalplan.study.checklist import Check, Checklist
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy, open_study
 from evalplan.study.integrity import check_items, check_protocol
@@ -110,36 +110,36 @@ def read_dossier(
     assert audited.plan_hash
     study, plan = open_study(folder), folder.read(Plan, folder.plan)
     # The audit has regraded these already. They are read again for their arrays.
-    findings = Findings()
+    checklist = Checklist()
     dossier = replace(
         _standing(folder, study, audited.checks),
         audit=audited,
         plan=plan,
         stamped_at=stamped_at(study.origin),
-        pilot=review_pilot(study, findings, rerun={}) or {},
+        pilot=review_pilot(study, checklist, rerun={}) or {},
     )
     finished = folder.results.exists()
-    replayed = finished and replay_confirmation(study, plan, audited.plan_hash, findings, rerun={})
-    findings.refuse_on_fault()
+    replayed = finished and replay_confirmation(study, plan, audited.plan_hash, checklist, rerun={})
+    checklist.refuse_on_fault()
     return replace(dossier, results=replayed[0], fresh=replayed[1]) if replayed else dossier
 
 
 def _before_a_plan(folder: StudyFolder, allow_code: bool) -> Dossier:
     if not folder.is_frozen and not folder.has_answers("pilot"):
         return _standing(folder, None, [])
-    findings, study, pilot, plan = Findings(), None, None, None
-    with findings.catching("readable"):
+    checklist, study, pilot, plan = Checklist(), None, None, None
+    with checklist.catching("readable"):
         study = open_study(folder)
-        check_protocol(study, findings, look_outside=False)
-        check_items(study, findings)
-        if not findings.failed("item split"):
-            check_amendments(study, findings)
-        if all(check.ok for check in findings.checks) and folder.scores("pilot").exists():
-            pilot = review_pilot(study, findings, graders_to_rerun(study, findings, allow_code))
+        check_protocol(study, checklist, look_outside=False)
+        check_items(study, checklist)
+        if not checklist.failed("item split"):
+            check_amendments(study, checklist)
+        if all(check.ok for check in checklist.checks) and folder.scores("pilot").exists():
+            pilot = review_pilot(study, checklist, graders_to_rerun(study, checklist, allow_code))
             plan = build_plan(study, pilot, auto_where_infeasible=False) if pilot else None
-    if not all(check.ok for check in findings.checks):
-        return Dossier(_name(folder), findings.checks)
-    return replace(_standing(folder, study, findings.checks), pilot=pilot or {}, plan=plan)
+    if not all(check.ok for check in checklist.checks):
+        return Dossier(_name(folder), checklist.checks)
+    return replace(_standing(folder, study, checklist.checks), pilot=pilot or {}, plan=plan)
 
 
 def _standing(folder: StudyFolder, study: FrozenStudy | None, checks: list[Check]) -> Dossier:
@@ -157,6 +157,6 @@ def _standing(folder: StudyFolder, study: FrozenStudy | None, checks: list[Check
 
 
 def _name(folder: StudyFolder) -> str:
-    with Findings().catching("protocol"):
+    with Checklist().catching("protocol"):
         return read_protocol(folder.protocol).name
     return _UNREAD_NAME

@@ -15,6 +15,7 @@ from evalplan.records import R, digest, digest_file, parse, parse_line
 from evalplan.runner.store import explaining_full_disk
 
 Stage = Literal["pilot", "confirmation"]
+STAGES: tuple[Stage, ...] = ("pilot", "confirmation")
 PathLike = str | os.PathLike[str]
 
 _PORTABLE_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w.+-]*", re.A | re.I)

@@ -18,7 +18,7 @@ import numpy as np
 from evalplan.records import digest_file, digest_values, to_line
 from evalplan.runner.store import StoredAnswer, read_answers
 from evalplan.study.answers import AnswerCheck
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Graders, score_answer
 from evalplan.study.sheets import Sheets
@@ -94,14 +94,14 @@ class Gradebook:
 
     def catch_up(self) -> None:
         """Check and grade the stored answers that were not saved."""
-        findings = Findings()
-        check = AnswerCheck(self._workload, self._model, findings)
+        checklist = Checklist()
+        check = AnswerCheck(self._workload, self._model, checklist)
         check.seen = {name: bytearray(each.filled.tobytes()) for name, each in self._sheets.items()}
         path, after = self._answers_file, self._answers
         for stored in read_answers(path, self._folder.name(path), after.size, after.lines):
             admitted = check.admit(stored)
             # At once, so that no fault is ever saved as checked.
-            findings.refuse_on_fault()
+            checklist.refuse_on_fault()
             if admitted:
                 self.add(stored)
 

@@ -12,7 +12,7 @@ from evalplan.protocol.schema import Protocol
 from evalplan.protocol.sources import local_path
 from evalplan.protocol.split import content_key, split_rows
 from evalplan.records import Record, differences, digest_file
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy, ItemIndex
 
@@ -49,28 +49,28 @@ def recorded_plan_hash(folder: StudyFolder) -> str:
     return match[1].decode()
 
 
-def check_plan_hash(folder: StudyFolder, findings: Findings) -> str | None:
+def check_plan_hash(folder: StudyFolder, checklist: Checklist) -> str | None:
     """The digest of plan.json as it is now."""
     actual = digest_file(folder.plan) if folder.plan.is_file() else None
-    findings.checked("plan hash", f"plan.json has the digest {actual}")
-    with findings.catching("plan hash"):
+    checklist.checked("plan hash", f"plan.json has the digest {actual}")
+    with checklist.catching("plan hash"):
         if actual != recorded_plan_hash(folder):
             state = "does not match plan.sha256" if actual else "is missing"
-            findings.fault("plan hash", f"plan.json {state}.")
+            checklist.fault("plan hash", f"plan.json {state}.")
     return actual
 
 
-def check_items(study: FrozenStudy, findings: Findings) -> None:
+def check_items(study: FrozenStudy, checklist: Checklist) -> None:
     folder = study.folder
-    findings.checked(
+    checklist.checked(
         "item files",
         "they are the ones that the lock binds",
         changed_files(folder, study.lock.files, folder.item_files(), folder.lock),
     )
     for name in study.items:
-        with findings.catching("item split"):
+        with checklist.catching("item split"):
             summary = "pilot and pool follow from the seed, and share no content"
-            findings.checked("item split", summary, _split_faults(study, name))
+            checklist.checked("item split", summary, _split_faults(study, name))
 
 
 def _split_faults(study: FrozenStudy, name: str) -> Iterator[str]:
@@ -87,18 +87,18 @@ def _split_faults(study: FrozenStudy, name: str) -> Iterator[str]:
             yield f"{where}, line {number} (item {item.id}) is not the content that was frozen."
 
 
-def check_protocol(study: FrozenStudy, findings: Findings, look_outside: bool) -> Protocol:
+def check_protocol(study: FrozenStudy, checklist: Checklist, look_outside: bool) -> Protocol:
     """protocol.yaml as it is now. A data file may be gone, since items/ holds what is needed."""
     root = study.folder.root
     current = read_protocol(study.folder.protocol)
     changes = (f"protocol.yaml: {change}" for change in changed_settings(study.lock, current))
-    findings.checked("protocol", "protocol.yaml has the frozen settings", changes)
-    if findings.failed("protocol"):
+    checklist.checked("protocol", "protocol.yaml has the frozen settings", changes)
+    if checklist.failed("protocol"):
         return current
     for name, benchmark in current.benchmarks.items():
         path = local_path(benchmark.path, root).resolve() if benchmark.path else None
         if not (path and (look_outside or path.is_relative_to(root.resolve())) and path.is_file()):
             continue
         if digest_file(path) != study.lock.benchmarks[name].source.sha256:
-            findings.fault("protocol", f"{benchmark.path} is not the file that was frozen.")
+            checklist.fault("protocol", f"{benchmark.path} is not the file that was frozen.")
     return current

@@ -9,7 +9,7 @@ from evalplan.preregistration.results import (
     confirm,
 )
 from evalplan.preregistration.sentences import result_sentence
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.integrity import changed_figures, changed_files
@@ -21,18 +21,18 @@ from evalplan.study.workload import confirmation_workload
 
 
 def replay_confirmation(
-    study: FrozenStudy, plan: Plan, plan_hash: str, findings: Findings, rerun: Graders
+    study: FrozenStudy, plan: Plan, plan_hash: str, checklist: Checklist, rerun: Graders
 ) -> tuple[Results, Sheets] | None:
     """Take every look again on the stored answers. None if they are not those that it asks for."""
     workload = confirmation_workload(study, plan, plan_hash)
-    sheets, course = review_stage(study, workload, findings, rerun), Course(plan)
+    sheets, course = review_stage(study, workload, checklist, rerun), Course(plan)
     while course.next_round():
         if any(sheets[cell].count_missing(items) for cell, items in course.asked.items()):
-            check_extent(study.folder, workload, sheets, course.asked, findings, may_exceed=True)
+            check_extent(study.folder, workload, sheets, course.asked, checklist, may_exceed=True)
             return None
         course.observe(lambda cell: sheets[cell].scores())
     if not check_extent(
-        study.folder, workload, sheets, course.asked, findings, bool(plan.continues)
+        study.folder, workload, sheets, course.asked, checklist, bool(plan.continues)
     ):
         return None
     fresh = {
@@ -70,10 +70,10 @@ def _others(sheet: Sheet) -> OtherScores:
     )
 
 
-def check_results(folder: StudyFolder, recomputed: Results | None, findings: Findings) -> None:
-    with findings.catching("results"):
+def check_results(folder: StudyFolder, recomputed: Results | None, checklist: Checklist) -> None:
+    with checklist.catching("results"):
         stored = folder.read(Results, folder.results)
-        findings.checked(
+        checklist.checked(
             "confirmation files",
             f"the {len(stored.files)} files that the results bind are unchanged",
             changed_files(folder, stored.files, folder.stage_files("confirmation"), folder.results),
@@ -81,4 +81,4 @@ def check_results(folder: StudyFolder, recomputed: Results | None, findings: Fin
         faults = ["The results cannot be recomputed, since the plan or the answers are not whole."]
         if recomputed:
             faults = list(changed_figures(folder.results, stored, recomputed))
-        findings.checked("results", "every look, interval, p-value and verdict recomputes", faults)
+        checklist.checked("results", "every look, interval, p-value and verdict recomputes", faults)

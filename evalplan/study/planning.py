@@ -9,7 +9,7 @@ from evalplan.preregistration.planner import PairPilot, Planner
 from evalplan.preregistration.sizing import PilotFigures
 from evalplan.protocol.design_schema import Budget
 from evalplan.runner.store import Run
-from evalplan.study.amendments import continuation_of
+from evalplan.study.carry_over import continuation_of
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.sheets import Sheet, Sheets
 

@@ -11,7 +11,7 @@ from evalplan.preregistration import timestamps
 from evalplan.records import digest_file
 from evalplan.runner.store import Run
 from evalplan.study import git
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import FrozenStudy
 
@@ -81,27 +81,27 @@ def trusted_roots(folder: StudyFolder, root_file: PathLike | None) -> list[Certi
 
 
 def check_timestamp(
-    study: FrozenStudy, roots: list[Certificate] | None, findings: Findings
+    study: FrozenStudy, roots: list[Certificate] | None, checklist: Checklist
 ) -> str | None:
     """The time of the plan's token, if it verifies against one of the auditor's roots."""
     origin = study.origin
     if not origin.token.exists():
         if lacks_required_token(study) and study.folder.has_answers("confirmation"):
-            findings.fault("timestamp", "plan.tsr is missing, and the protocol requires it.")
+            checklist.fault("timestamp", "plan.tsr is missing, and the protocol requires it.")
         elif roots:
-            findings.fault("timestamp", "There is no plan.tsr to verify against the root given.")
+            checklist.fault("timestamp", "There is no plan.tsr to verify against the root given.")
         return None
     try:
         time = stamped_at(origin)
         if not roots:
             reason = "only --timestamp-root can show that an authority signed it"
-            findings.skip("timestamp", f"plan.tsr is for this plan and says {time}; {reason}")
+            checklist.skip("timestamp", f"plan.tsr is for this plan and says {time}; {reason}")
             return None
         timestamps.verify_token(origin.token.read_bytes(), digest_file(origin.plan), roots)
     except InputError as error:
-        findings.fault("timestamp", f"{study.folder.name(origin.token)}: {error}")
+        checklist.fault("timestamp", f"{study.folder.name(origin.token)}: {error}")
         return None
-    findings.checked("timestamp", f"an authority under your root stamped the plan at {time}")
+    checklist.checked("timestamp", f"an authority under your root stamped the plan at {time}")
     return time
 
 

@@ -8,8 +8,7 @@ from evalplan.protocol.schema import Protocol
 from evalplan.protocol.seeds import GREEDY
 from evalplan.protocol.sources import local_path
 from evalplan.runner.store import read_answers
-from evalplan.study.amendments import STAGES
-from evalplan.study.folder import Stage, StudyFolder
+from evalplan.study.folder import STAGES, Stage, StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.scoring import Score
 

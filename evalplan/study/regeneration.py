@@ -13,7 +13,7 @@ from evalplan.runner.engines.base import Failure, Request
 from evalplan.runner.placement import check_loadable
 from evalplan.runner.store import Answer
 from evalplan.study.answers import checked_answers
-from evalplan.study.findings import Findings
+from evalplan.study.checklist import Checklist
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.models import pinned_spec
 from evalplan.study.scoring import Graders
@@ -87,7 +87,7 @@ def _draw(study: FrozenStudy, workloads: list[Workload], count: int) -> list[Dra
     total = sum(study.folder.count_answers(workload.stage) for workload in workloads)
     chosen = set(random.SystemRandom().sample(range(total), min(count, total)))
     stored = (
-        (w, *each) for w in workloads for each in checked_answers(study.folder, w, Findings())
+        (w, *each) for w in workloads for each in checked_answers(study.folder, w, Checklist())
     )
     return [
         (

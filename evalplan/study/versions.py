@@ -2,8 +2,8 @@
 
 from evalplan.preregistration.plan import Plan
 from evalplan.study.answers import checked_answers
+from evalplan.study.checklist import Checklist
 from evalplan.study.committed import check_plan
-from evalplan.study.findings import Findings
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.integrity import check_items, check_plan_hash
 from evalplan.study.outcome import check_results, replay_confirmation
@@ -11,39 +11,39 @@ from evalplan.study.review import review_pilot
 from evalplan.study.workload import confirmation_workload
 
 
-def check_version(study: FrozenStudy, findings: Findings) -> None:
+def check_version(study: FrozenStudy, checklist: Checklist) -> None:
     """Everything but the protocol file and the graders, which are what an amendment changes.
 
     Otherwise an amendment could make an edited plan, token or answer look like part of the record.
     """
     folder = study.folder
-    check_items(study, findings)
-    if findings.failed("item split"):
+    check_items(study, checklist)
+    if checklist.failed("item split"):
         return
     if not (
         folder.is_planned or (folder.has_answers("confirmation") and not study.since_confirmation)
     ):
         if folder.scores("pilot").exists():
-            review_pilot(study, findings, rerun={})
+            review_pilot(study, checklist, rerun={})
         return
-    plan_hash = check_plan_hash(folder, findings) or ""
+    plan_hash = check_plan_hash(folder, checklist) or ""
     plan = folder.read(Plan, folder.plan)
-    check_plan(study, plan, findings, rerun={})
-    if findings.failed("plan"):
+    check_plan(study, plan, checklist, rerun={})
+    if checklist.failed("plan"):
         return
     if folder.results.exists():
-        replayed = replay_confirmation(study, plan, plan_hash, findings, rerun={})
-        check_results(folder, replayed[0] if replayed else None, findings)
+        replayed = replay_confirmation(study, plan, plan_hash, checklist, rerun={})
+        check_results(folder, replayed[0] if replayed else None, checklist)
     else:
-        for _ in checked_answers(folder, confirmation_workload(study, plan, plan_hash), findings):
+        for _ in checked_answers(folder, confirmation_workload(study, plan, plan_hash), checklist):
             pass
 
 
-def check_earlier_versions(study: FrozenStudy, findings: Findings) -> None:
+def check_earlier_versions(study: FrozenStudy, checklist: Checklist) -> None:
     for version in study.history:
-        own, where = Findings(), study.folder.name(version.study.folder.root)
+        own, where = Checklist(), study.folder.name(version.study.folder.root)
         with own.catching("readable"):
             check_version(version.study, own)
         for check in own.checks:
             if not check.ok:
-                findings.fault("amendments", f"In {where}: {check.detail}")
+                checklist.fault("amendments", f"In {where}: {check.detail}")

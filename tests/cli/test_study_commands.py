@@ -41,6 +41,17 @@ def test_a_whole_study_in_json_following_status(lab, monkeypatch):
     assert all(check.keys() > {"name", "ok", "detail"} for check in outputs["audit"]["checks"])
 
 
+def test_a_plan_from_the_pilots_gap_shows_its_power_for_that_gap(lab):
+    study = lab.piloted(plan={"rule": "pilot-gap", "smallest_effect": 0.05})
+    (planned,) = document("commit-plan", study)["comparisons"]
+    assert f"±{100 * planned['pilot_gap']:.1f}" in run("commit-plan", study).stdout
+
+
+def test_status_marks_a_forecast(lab):
+    study = lab.planned(plan={"smallest_effect": 0.2})
+    assert "Confirmation: 0 of about" in run("status", study).stdout
+
+
 def test_a_whole_study_on_screen_keeps_names_as_text(lab):
     study = lab.study({"[bold]x[/]": 0.8, ":smile:": 0.4})
     pilot = run("run-pilot", study)

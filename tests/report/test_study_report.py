@@ -164,6 +164,7 @@ def test_a_regraded_test_is_not_said_to_allow_for_its_stop(lab):
     rerun(study)
     report = evalplan.write_report(study, markdown=True)
     assert "do not allow for that stop" in report.warnings[1]
+    assert report.warnings[1] in evalplan.run_confirmation(study).warnings
     assert not re.search("allow for stopping|planned number of items", report.markdown)
 
 

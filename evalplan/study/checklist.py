@@ -18,7 +18,7 @@ class Check(Record):
     detail: str
 
 
-class Findings:
+class Checklist:
     def __init__(self) -> None:
         self._summaries: dict[str, str] = {}
         self._faults: dict[str, list[str]] = {}

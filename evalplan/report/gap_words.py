@@ -1,0 +1,26 @@
+"""Gaps that a plan commits to, in points."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from evalplan.report.terminal import MISSING
+
+if TYPE_CHECKING:
+    from evalplan.preregistration.plan import PlannedComparison
+
+
+def exact_points(gap: float) -> str:
+    """A margin or an effect, which is a setting and so is not rounded as an estimate is."""
+    return f"{round(100 * gap, 6):+g}"
+
+
+def powered_gap(planned: PlannedComparison, rule: str) -> str:
+    """The true gap, in points, at which the test has its planned power."""
+    if rule == "pilot-gap":
+        return f"±{100 * abs(planned.pilot_gap):.1f}"
+    if planned.smallest_effect is None:
+        return MISSING
+    if planned.at_least is None:
+        return f"±{100 * planned.smallest_effect:.4g}"
+    return exact_points(planned.at_least + planned.smallest_effect)
