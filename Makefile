@@ -4,7 +4,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 DEMO_DIR ?= demo-study
 
-.PHONY: demo test test-quick test-vllm lint
+.PHONY: demo test test-quick test-vllm test-oldest lint
 
 demo: .venv/demo-installed
 	$(BIN)/evalplan demo $(DEMO_DIR)
@@ -17,6 +17,13 @@ test-quick: .venv/dev-installed
 
 test-vllm: .venv-vllm/env.sh
 	. .venv-vllm/env.sh && pytest -m vllm tests/real_models
+
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet uv
+	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable .
+	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --editable ".[dev]"
+	.venv-oldest/bin/pytest -m "not vllm and not model and not ray"
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
