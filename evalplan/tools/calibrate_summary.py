@@ -46,7 +46,7 @@ def pair_calibration(
 
 
 def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else 0.0
+    return float(values.mean())
 
 
 def overall(

@@ -47,10 +47,15 @@ def calibrate_table(
         warnings.append(f"{missing:,} scores are missing. A pair uses the items that both have.")
     chosen = _draw_pairs(table, settings, rng, warnings)
     populations = [_paired(table, a, b, samples) for a, b in chosen]
-    pairs = [
+    rehearsed = [
         _rehearse_pair((None, table.models[a], table.models[b]), items, settings, rng)
         for (a, b), items in zip(chosen, populations, strict=True)
     ]
+    pairs = [pair for pair in rehearsed if pair]
+    if not pairs:
+        raise InputError(f"No pilot of {source} gave a plan. Raise --pilot or --trials.")
+    if unplanned := len(rehearsed) - len(pairs):
+        warnings.append(f"Left out, since no pilot gave a plan: {unplanned} of the pairs.")
     effect = settings.goal.effect
     if below := sum(isinstance(effect, float) and abs(p.true_gap) < effect for p in pairs):
         warnings.append(f"{below} pairs are closer than the smallest effect: no power is promised.")
@@ -100,7 +105,7 @@ def _rehearse_pair(
     items: PairedItems,
     settings: TableSettings,
     rng: np.random.Generator,
-) -> PairCalibration:
+) -> PairCalibration | None:
     truth, goal, trials = items.differences, settings.goal, settings.trials
     effect = abs(truth.gap)
     if goal.rule != "pilot-gap":
@@ -115,6 +120,8 @@ def _rehearse_pair(
         )
         for swap in (False, True)
     )
+    if not (len(real.items) and len(null.items)):
+        return None
     return pair_calibration(names, goal, effect, truth, trials, real, null)
 
 

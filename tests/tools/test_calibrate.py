@@ -70,3 +70,15 @@ def test_a_filter_can_be_chosen_and_warnings_reach_stderr(tmp_path):
     done = CliRunner().invoke(app, [*command, "--filter", "strict"])
     assert json.loads(done.stdout)["pairs"][0]["true_gap"] == pytest.approx(0.1)
     assert "Only 1 pairs" in done.stderr
+
+
+def test_a_pair_that_no_pilot_can_plan_is_left_out_of_the_rates():
+    index = np.arange(200)
+    # `all` and `none` differ alike on every item, which leaves no variance to plan from.
+    table = frame(all=index * 0 + 1, none=index * 0, half=index % 2)
+    settings = {"rule": "pilot-gap", "max_gap": 1.0, "trials": 200}
+    result = evalplan.calibrate(table, **settings)
+    assert (len(result.pairs), result.coverage > 0.85) == (2, True)
+    assert "no pilot gave a plan: 1 of the pairs" in " ".join(result.warnings)
+    with pytest.raises(InputError, match="No pilot"):
+        evalplan.calibrate(table.drop(columns="half"), **settings)
