@@ -20,7 +20,7 @@ from evalplan.preregistration.verdicts import (
 )
 from evalplan.records import Record
 
-Method = Literal["paired-t", "sign", "score"]
+TestName = Literal["paired-t", "sign", "score"]
 
 
 class Estimate(Record):
@@ -29,7 +29,7 @@ class Estimate(Record):
     standard_error: float
     interval: tuple[float, float]
     p_value: float
-    method: Method
+    test: TestName
 
 
 class ConfirmedComparison(Pair):
@@ -48,7 +48,7 @@ class ConfirmedComparison(Pair):
     p_value: float | None = None
     """Valid after stopping, as the interval is, unless exploratory. For a claim it is one-sided."""
     adjusted_p_value: float | None = None
-    method: Method | None = None
+    test: TestName | None = None
     stop: Literal["difference", "futility", "last_look", "out_of_items"] | None = None
     looks: tuple[Look, ...] = ()
     against_pilot: bool = False
@@ -197,7 +197,8 @@ def _confirmed(
         verdict = comparison_verdict(adjusted <= alpha, gap, within)
 
     def reading(a: Floats, b: Floats) -> Estimate:
-        return Estimate(**asdict(paired_test(a[: pair.items], b[: pair.items], settings.alpha)))
+        found = asdict(paired_test(a[: pair.items], b[: pair.items], settings.alpha))
+        return Estimate(test=found.pop("method"), **found)
 
     a, b = (others[cell] for cell in planned.cells)
     return ConfirmedComparison(
@@ -210,7 +211,7 @@ def _confirmed(
         confidence=1 - alpha,
         p_value=p_value,
         adjusted_p_value=adjusted,
-        method="score" if is_claim else "paired-t" if error else "sign",
+        test="score" if is_claim else "paired-t" if error else "sign",
         stop=pair.stop.name.lower(),
         looks=tuple(pair.taken),
         against_pilot=gap * planned.pilot_gap < 0,

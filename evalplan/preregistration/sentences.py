@@ -95,7 +95,7 @@ def result_sentence(result: ConfirmedComparison, planned: PlannedComparison, pla
         parts.append(
             f"The plan had its power for {reach}, the best that {_supply(planned)} allowed."
         )
-    if result.method == "sign":
+    if result.test == "sign":
         parts.append("Every item showed the same difference, so the exact sign test was used.")
     if result.against_pilot:
         parts.append(

@@ -55,7 +55,7 @@ def methods_paragraph(dossier: Dossier) -> str:
         span = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
         tests = "The test" if len(sizes) == 1 else "The tests each"
         sentences.append(f"{tests} used {span} pool items, and none of the pilot's.")
-    if dossier.results and any(c.method == "sign" for c in dossier.results.comparisons):
+    if dossier.results and any(c.test == "sign" for c in dossier.results.comparisons):
         sentences.append("Where all items showed one difference, the exact sign test was used.")
     return " ".join(filter(None, sentences))
 

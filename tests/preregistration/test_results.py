@@ -47,7 +47,7 @@ def disagreeing(only_a, only_b, items, **settings):
 )
 def test_a_single_look_is_the_plain_paired_test(a, b):
     result, plain = outcome(a, b)[0], paired_test(a, b)
-    assert (result.gap == 0, result.method) == (plain.gap == 0, plain.method)
+    assert (result.gap == 0, result.test) == (plain.gap == 0, plain.method)
     assert (result.p_value, *result.interval) == pytest.approx((plain.p_value, *plain.interval))
 
 
