@@ -41,7 +41,7 @@ def snapshot(folder):
 
 class Lab:
     def __init__(self, root, monkeypatch):
-        self.root = root
+        self.root, self.monkeypatch = root, monkeypatch
         self.loads = []
         self.requests = []
         self.interrupt_after = None

@@ -1,0 +1,201 @@
+"""Add a study of each kind to studies/: `python -m tests.promises.store_studies`.
+
+A study that is there already is never made again. For a new format or feature, add a recipe.
+"""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+import evalplan
+from tests.support.authority import Authority
+from tests.support.chat_server import chat_server
+from tests.support.lab import Lab, retype, sums, write_lines
+
+STUDIES = Path(__file__).with_name("studies")
+THREE = {"large": 0.8, "middle": 0.75, "small": 0.35}
+SEQUENTIAL = {"smallest_effect": 0.2, "looks": "all"}
+RECIPES = {}
+
+
+def outcome(result):
+    """What a later version must conclude too."""
+    return {
+        "comparisons": [[c.verdict, c.items, c.gap, c.p_value] for c in result.comparisons],
+        "claims": [claim.verdict for claim in result.claims],
+    }
+
+
+def recipe(make):
+    RECIPES[make.__name__.replace("_", "-")] = make
+    return make
+
+
+def in_full(study):
+    for stage in (evalplan.run_pilot, evalplan.commit_plan, evalplan.run_confirmation):
+        stage(study)
+    return study
+
+
+def written(place, **protocol):
+    (place / "protocol.yaml").write_text(yaml.safe_dump(protocol, sort_keys=False))
+    return place
+
+
+def interrupted(lab, stage, study, after):
+    lab.interrupt_after = len(lab.requests) + after
+    with contextlib.suppress(KeyboardInterrupt):
+        stage(study)
+    return study
+
+
+@recipe
+def fixed(lab):
+    benchmarks = {"sums": {"preset": "gsm8k", "path": "sums.jsonl", "reference_after": None}}
+    decoding = {"samples": 2, "confirm_greedy": True}
+    return lab.finished(rows=120, benchmarks=benchmarks, decoding=decoding)
+
+
+@recipe
+def sequential(lab):
+    settings = {"decoding": {"samples": "auto"}, "items": {"pilot": 16}}
+    return lab.finished(THREE, rows=150, plan={"smallest_effect": 0.2}, **settings)
+
+
+@recipe
+def pilot_gap(lab):
+    graded = {"grader": "last-number", "secondary_graders": ["strict", "exact"]}
+    return lab.finished(
+        THREE,
+        rows=100,
+        benchmarks={"sums": {"path": "sums.jsonl"} | graded},
+        decoding={"samples": 2, "coupled": False},
+        plan={"rule": "pilot-gap", "correction": "none"},
+    )
+
+
+@recipe
+def claims(lab):
+    wanted = [
+        {"model": "good", "baseline": "poor", "at_least": 0.1, "expect": 0.3},
+        {"model": "poor", "baseline": "good", "at_least": -0.2},
+        {"model": "good", "baseline": "poor", "at_least": -0.001},
+    ]
+    return lab.finished(rows=150, claims=wanted, plan={"looks": [0.5, 1]})
+
+
+@recipe
+def greedy_on_a_budget(lab):
+    plan = {"smallest_effect": "auto", "budget": {"answers": 200}, "correction": "bonferroni"}
+    return lab.finished(rows=200, decoding={"samples": 0}, plan=plan)
+
+
+@recipe
+def amended(lab):
+    study = lab.finished(rows=100, decoding={"samples": 2})
+    (study / "mine.py").write_text("def score(text, reference):\n    return reference in text\n")
+    retype(study, "path: sums.jsonl", "path: sums.jsonl\n    grader: mine.py:score")
+    evalplan.amend(study, reason="Try a grader of our own")
+    return in_full(study)
+
+
+@recipe
+def timestamped(lab):
+    study, authority = lab.piloted(rows=100, items={"pilot": 24}), Authority(lab.root)
+    with authority.serving() as url:
+        evalplan.commit_plan(study, timestamp=url)
+    evalplan.run_confirmation(study)
+    shutil.copy(authority.root, STUDIES / "timestamped.pem")
+    return study
+
+
+@recipe
+def served(lab):
+    lab.monkeypatch.undo()
+    write_lines(lab.root / "sums.jsonl", sums(80))
+    with chat_server() as server:
+        models = {name: {"id": name, "base_url": server.url} for name in ("good", "poor")}
+        study = written(
+            lab.root,
+            engine="openai",
+            models=models,
+            benchmarks={"sums": {"path": "sums.jsonl"}},
+            decoding={"samples": 2},
+            items={"pilot": 16},
+            plan={"smallest_effect": 0.3},
+        )
+        return in_full(study)
+
+
+@recipe
+def real_models(lab):
+    lab.monkeypatch.undo()
+    choices = [
+        {
+            "question": f"What is {n} + 7?",
+            "choices": {"text": [str(n + 7 + k - n % 3) for k in range(3)], "label": [*"ABC"]},
+            "answerKey": "ABC"[n % 3],
+        }
+        for n in range(60)
+    ]
+    write_lines(lab.root / "choices.jsonl", choices)
+    study = written(
+        lab.root,
+        engine="transformers",
+        models={size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "135M")},
+        benchmarks={
+            "arithmetic": {"preset": "arithmetic", "count": 60},
+            "choices": {"preset": "arc-challenge", "path": "choices.jsonl"},
+        },
+        decoding={"samples": 2},
+        items={"pilot": 12},
+        plan={"smallest_effect": "auto", "budget": {"answers": 192}},
+    )
+    return in_full(study)
+
+
+@recipe
+def half_piloted(lab):
+    return interrupted(lab, evalplan.run_pilot, lab.study(rows=120), after=130)
+
+
+@recipe
+def piloted(lab):
+    return lab.piloted(rows=120, plan=SEQUENTIAL)
+
+
+@recipe
+def half_confirmed(lab):
+    study = lab.planned(THREE, rows=150, plan=SEQUENTIAL)
+    interrupted(lab, evalplan.run_confirmation, study, after=200)
+    with (study / "confirmation/large.jsonl").open("a") as answers:
+        answers.write('{"format_version": 1, "model": "lar')
+    return study
+
+
+def store(name, make):
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as monkeypatch:
+        study = make(Lab(Path(scratch), monkeypatch))
+        planned = (study / "plan.json").exists()
+        plan_hash = evalplan.audit(study).plan_hash if planned else None
+        shutil.make_archive(str(STUDIES / name), "zip", study)
+        if name == "amended":
+            evalplan.export(study, archive=STUDIES / "amended.export.zip")
+        if not planned:
+            evalplan.run_pilot(study)
+            evalplan.commit_plan(study)
+        expected = {"plan_hash": plan_hash} | outcome(evalplan.run_confirmation(study))
+    (STUDIES / f"{name}.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    STUDIES.mkdir(exist_ok=True)
+    for name, make in RECIPES.items():
+        if not (STUDIES / f"{name}.json").exists():
+            store(name, make)
+            print("Stored", name)

@@ -1,0 +1,63 @@
+"""A study stored by a release opens whole in every later one. Never remake one to pass a test."""
+
+import json
+import shutil
+
+import pytest
+
+import evalplan
+from tests.promises.store_studies import RECIPES, STUDIES, outcome
+from tests.support.lab import snapshot
+
+HALF_FINISHED = ["half-piloted", "piloted", "half-confirmed"]
+
+
+def unpacked(name, tmp_path):
+    shutil.unpack_archive(STUDIES / f"{name}.zip", tmp_path / name)
+    return tmp_path / name, json.loads((STUDIES / f"{name}.json").read_text())
+
+
+def assert_concludes(result, expected):
+    found = outcome(result)
+    assert found["claims"] == expected["claims"]
+    assert found["comparisons"] == [pytest.approx(each) for each in expected["comparisons"]]
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name not in HALF_FINISHED])
+def test_a_finished_study_audits_and_shows_its_results(name, tmp_path):
+    study, expected = unpacked(name, tmp_path)
+    audit = evalplan.audit(study, expect=expected["plan_hash"], allow_code=True)
+    assert [check for check in audit.checks if not check.ok] == []
+    assert (audit.findings.unchanged.holds, audit.findings.recomputed.holds) == (True, True)
+    assert evalplan.status(study).state == "finished"
+    assert_concludes(evalplan.run_confirmation(study), expected)
+
+
+def test_a_timestamp_still_proves_the_order(tmp_path):
+    study, _ = unpacked("timestamped", tmp_path)
+    audit = evalplan.audit(study, timestamp_root=STUDIES / "timestamped.pem")
+    assert audit.findings.came_first.holds
+
+
+def test_an_exported_archive_audits_and_its_study_is_reported(tmp_path):
+    study, expected = unpacked("amended", tmp_path)
+    assert evalplan.audit(STUDIES / "amended.export.zip", expect=expected["plan_hash"]).ok
+    evalplan.write_report(study)
+    assert expected["plan_hash"] in (study / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", HALF_FINISHED)
+def test_a_half_finished_study_resumes_and_keeps_its_answers(name, tmp_path, lab):
+    study, expected = unpacked(name, tmp_path)
+    stored = {
+        path: content[: content.rfind(b"\n") + 1]
+        for path, content in snapshot(study).items()
+        if path.parent in (study / "pilot", study / "confirmation")
+    }
+    if not expected["plan_hash"]:
+        evalplan.run_pilot(study)
+        evalplan.commit_plan(study)
+    assert_concludes(evalplan.run_confirmation(study), expected)
+    assert evalplan.audit(study, expect=expected["plan_hash"]).ok
+    assert stored
+    assert all(path.read_bytes().startswith(content) for path, content in stored.items())
