@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+EXTRAS := transformers,datasets,inspect,math,openai,ray
 DEMO_DIR ?= demo-study
 
 .PHONY: demo test test-quick test-vllm test-oldest lint
@@ -21,9 +22,9 @@ test-vllm: .venv-vllm/env.sh
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet uv
-	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable .
+	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable ".[$(EXTRAS)]"
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --editable ".[dev]"
-	.venv-oldest/bin/pytest -m "not vllm and not model and not ray"
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -m "not vllm"
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -39,7 +40,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[transformers,datasets,inspect,math,openai,ray,dev]"
+	$(INSTALL) ".[$(EXTRAS),dev]"
 	touch $@ .venv/demo-installed
 
 .venv-vllm/env.sh: pyproject.toml scripts/vllm-cpu-env.sh

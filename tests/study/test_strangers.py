@@ -175,7 +175,7 @@ def test_a_grader_is_never_read_from_outside(finished, name):
     edit_json(
         study / "protocol.lock.json", lambda lock: lock["benchmarks"]["sums"].update(graders=[pin])
     )
-    assert ("null byte" if "\0" in name else "inside the study folder") in faults(study)
+    assert ("embedded null" if "\0" in name else "inside the study folder") in faults(study)
 
 
 def test_a_prompt_cannot_multiply_an_item(lab):
