@@ -76,7 +76,8 @@ class Ballots:
         """Well-contested pairs that join all models, which are one group while these stay so."""
         wins, games = self.totals
         order = np.argsort(-np.minimum(wins, games - wins))
-        places = self.first[order], self.second[order]
+        # In scipy 1.15, a spanning tree takes only 32-bit indices.
+        places = self.first[order].astype(np.int32), self.second[order].astype(np.int32)
         graph = Sparse((np.arange(1.0, len(order) + 1), places), (self.models, self.models))
         return order.take(minimum_spanning_tree(graph).data.astype(np.int64) - 1)
 
