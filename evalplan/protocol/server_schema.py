@@ -12,11 +12,10 @@ from evalplan.records import Record
 
 ELSEWHERE = "…"
 """Stands in the lock for a place that may differ by machine."""
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 
 # Each is set from the protocol. `extra_body` would replace it unseen.
 _OWN_FIELDS = ("model", "messages", "seed", "temperature", "top_p", "top_k", "stop", "n", "stream")
-_LENGTH_FIELDS = ("max_tokens", "max_completion_tokens")
+_LENGTH_FIELDS = ("max_tokens", "max_completion_tokens", "n_predict")
 _SECRET_FIELD = re.compile(r"api.?key|authorization|secret|password", re.IGNORECASE)
 
 
@@ -78,7 +77,7 @@ class ServerPin(Record):
     model: str | None = None
     """The name in its replies."""
     root: str | None = None
-    """The weights behind that name, which vLLM tells."""
+    """What it tells of the weights behind that name: vLLM their path, llama.cpp their size."""
     omitted: list[str] = Field(default_factory=list)
     """Request fields that are not sent."""
     repeats_seeds: bool = True

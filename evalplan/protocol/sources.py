@@ -1,6 +1,7 @@
 """Where a benchmark's rows come from, and the pin that says which rows they were."""
 
 import os
+import re
 from collections.abc import Iterator, Set
 from itertools import islice
 from pathlib import Path
@@ -60,5 +61,12 @@ def _hub_rows(field: str, benchmark: Benchmark, commit: str, columns: Set[str]) 
             f"{field}: {benchmark.dataset} could not be loaded at {commit}: {error} "
             "Check `config` and `split`, or give a local copy as `path`."
         ) from error
+    # Without the hub, datasets loads whichever commit it cached last. Its folder is named for it.
+    for cached in (Path(file["filename"]).parent.name for file in rows.cache_files):
+        if re.fullmatch("[0-9a-f]{40}", cached) and cached != commit:
+            raise InputError(
+                f"{field}: the hub did not give {benchmark.dataset} at {commit}, and the cache "
+                f"holds {cached}. Check the connection, or give that as `revision`."
+            )
     for number, cells in enumerate(arrow_rows(rows.with_format("arrow").iter(1000))):
         yield keyed_row(f"{benchmark.dataset}, row {number}", cells, columns)

@@ -14,31 +14,20 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from evalplan.errors import EngineError
+from evalplan.runner.diagnosis import diagnose
 from evalplan.runner.engines import ENGINES
 from evalplan.runner.engines.base import Engine, ModelSpec, Outcome, Request
 
 _SHUTDOWN_SECONDS = 20
 # vLLM logs the cause in its own process, and then two long tracebacks that do not name it.
 _LOG_TAIL = 50_000
-_LESS_MEMORY = (
-    "In engine_args, lower batch_size or max_num_seqs, or change gpu_memory_utilization or "
-    "tensor_parallel_size; none of these is frozen."
-)
-_FIXES = {
-    ("out of memory", "memoryerror", "kv cache", "free memory", "allocate memory"): (
-        f" It looks short of memory. {_LESS_MEMORY}"
-    ),
-    ("gated repo",): (
-        " The model is gated: accept its terms on the hub, then run `hf auth login` or set "
-        "HF_TOKEN on the machine that loads it."
-    ),
-    ("no space left",): " Free some disk space, or point HF_HOME at a larger disk.",
-    ("ended with code -9",): f" The system may have killed it for its memory. {_LESS_MEMORY}",
+# Defaults, which must be set before the libraries load.
+_ENVIRONMENT = {
+    # Spinning threads decode ten times more slowly on shared cores.
+    "transformers": {"OMP_WAIT_POLICY": "PASSIVE"},
+    # A forked process would inherit the worker's threads.
+    "vllm": {"VLLM_WORKER_MULTIPROC_METHOD": "spawn", "VLLM_NO_USAGE_STATS": "1"},
 }
-
-
-# Set before torch loads. Spinning threads decode ten times more slowly on shared cores.
-_ENVIRONMENT = {"transformers": {"OMP_WAIT_POLICY": "PASSIVE"}}
 _spares: ContextVar[dict[str, "_Worker"] | None] = ContextVar("spares", default=None)
 
 T = TypeVar("T")
@@ -53,7 +42,6 @@ def running_engine(spec: ModelSpec) -> Iterator[Engine]:
         worker.shut_down()
     finally:
         worker.kill()
-    worker.log.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -67,13 +55,13 @@ def sharing_imports() -> Iterator[None]:
         _spares.reset(token)
         for worker in spares.values():
             worker.kill()
-            worker.log.unlink(missing_ok=True)
 
 
 def call(function: Callable[..., T], spec: ModelSpec, *arguments: object) -> T:
+    """Run `function(spec, *arguments)`: here, unless within `sharing_imports`."""
     if (spares := _spares.get()) is None:
         return function(spec, *arguments)
-    # Out of the spares while it works, so that the log of one that fails is kept.
+    # Out of the spares while it works, so that one that fails is not used again.
     worker = spares.pop(spec.engine, None) or _Worker(spec.engine)
     try:
         worker.send(partial(function, spec, *arguments))
@@ -93,7 +81,7 @@ class _RemoteEngine:
         worker.send((ENGINES[spec.engine], spec))
         self.environment: dict[str, str] = worker.receive(spec)[1]
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
         self._worker.send(requests)
         while (message := self._worker.receive(self._spec))[0] == "outcome":
             yield message[1]
@@ -118,7 +106,7 @@ class _Worker:
                 env=_ENVIRONMENT.get(engine, {}) | os.environ | path,
                 start_new_session=True,
             )
-        self.log = Path(log.name)
+        self._log, self._failed = Path(log.name), False
 
     def send(self, message: Any) -> None:
         assert self._process.stdin
@@ -135,11 +123,12 @@ class _Worker:
             kind, content = "error", f"its process ended with code {self._process.wait()}"
         if kind != "error":
             return kind, content
-        logged = self.log.read_text(encoding="utf-8", errors="replace")[-_LOG_TAIL:]
-        fix = "" if spec.engine == "openai" else _fix_for(content, logged)
+        self._failed = True
+        logged = self._log.read_text(encoding="utf-8", errors="replace")[-_LOG_TAIL:]
+        # A server's lack of memory is not fixed by our settings.
+        why = f"{content.rstrip('.')}." if spec.engine == "openai" else diagnose(content, logged)
         raise EngineError(
-            f"The {spec.engine} engine failed on {spec.name}: {content.rstrip('.')}."
-            f"{fix} Its log is {self.log}."
+            f"The {spec.engine} engine failed on {spec.name}: {why} Its log is {self._log}."
         )
 
     def shut_down(self) -> None:
@@ -153,9 +142,5 @@ class _Worker:
             if sys.platform != "win32":
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()
-
-
-def _fix_for(cause: str, log: str) -> str:
-    errors = [cause.lower(), *(line for line in log.lower().splitlines() if "error:" in line)]
-    found = (fix for signs, fix in _FIXES.items() if any(s in e for s in signs for e in errors))
-    return next(found, "")
+        if not self._failed:
+            self._log.unlink(missing_ok=True)

@@ -7,11 +7,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from evalplan.protocol.hub import require_unshadowed
 from evalplan.protocol.weights import require_unchanged
 from evalplan.runner import engine_process, preflight
-from evalplan.runner.engines.base import Engine, Failure, ModelSpec, Reply, Request
+from evalplan.runner.engines.base import Engine, ModelSpec, Outcome, Request
 from evalplan.runner.progress import Progress
 
 
@@ -40,7 +42,7 @@ class Answered(NamedTuple):
     engine_id: str
     request: int
     """Its index in the job."""
-    outcome: Reply | Failure
+    outcome: Outcome
     seconds: float
 
 
@@ -74,6 +76,9 @@ def check_loadable(spec: ModelSpec) -> None:
     preflight.require_engine(spec.engine)
     for folder, digests in spec.folders.items():
         require_unchanged(folder, digests, f"models.{spec.name}")
+    for name, revision in ((spec.source, spec.revision), (spec.adapter, spec.adapter_revision)):
+        if name and revision:
+            require_unshadowed(name, f"models.{spec.name}")
 
 
 class Placement:
@@ -81,7 +86,7 @@ class Placement:
 
     def __init__(self, progress: Progress, keep_loaded: bool = False) -> None:
         self.progress, self._keep_loaded = progress, keep_loaded
-        self._checked: set[str] = set()
+        self._checked: dict[str, object] = {}
         self._loaded: dict[str, LoadedEngine] = {}
         self._engines = ExitStack()
         self.held = ExitStack()
@@ -103,9 +108,7 @@ class Placement:
         """Each engine as it loads, and each outcome as it arrives."""
         # All are checked before any loads.
         for job in jobs:
-            if job.spec.name not in self._checked:
-                check_loadable(job.spec)
-                self._checked.add(job.spec.name)
+            self._check(job.spec)
         for job in sorted(jobs, key=lambda job: job.spec.name not in self._loaded):
             name = job.spec.name
             if name not in self._loaded:
@@ -113,7 +116,17 @@ class Placement:
             self.progress.generating(name)
             yield from self._loaded[name].answer(job.requests, range(job.size))
 
+    def _check(self, spec: ModelSpec) -> None:
+        """Hashing weights is slow, so it is repeated only after a file has been written."""
+        files = (path for folder in spec.folders for path in Path(folder).glob("*"))
+        written = {path: path.stat().st_mtime_ns for path in files if path.is_file()}
+        if self._checked.get(spec.name) != written:
+            check_loadable(spec)
+            self._checked[spec.name] = written
+
     def _load(self, spec: ModelSpec) -> Loaded:
+        # A trainer may have saved over the folder while other models ran.
+        self._check(spec)
         if not self._keep_loaded:
             self._engines.close()
             self._loaded.clear()

@@ -11,6 +11,7 @@ from evalplan.runner import engine_process
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.engines.prompt_encoder import PromptEncoder
 from evalplan.runner.server_probe import probe_server
+from evalplan.runner.template_checks import require_evident_template
 
 _CONTEXT_STEP = 256
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
@@ -33,6 +34,7 @@ def _settle(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
     try:
         config = _config(spec)
         encoder = PromptEncoder(spec)
+        require_evident_template(spec, encoder)
         context = _context(spec, config, encoder, requests)
     except InputError as error:
         raise InputError(f"models.{spec.name}: {error}") from None
@@ -57,7 +59,8 @@ def _config(spec: ModelSpec) -> dict[str, Any]:
 
     # The raw dictionary, since vLLM runs architectures that transformers does not know.
     config, _ = PreTrainedConfig.get_config_dict(spec.source, revision=spec.revision)
-    return {**config.get("text_config", {}), **config}
+    given = {key: value for key, value in config.items() if value is not None}
+    return {**given.get("text_config", {}), **given}
 
 
 def _dtype(spec: ModelSpec, config: dict[str, Any]) -> str:
@@ -75,7 +78,9 @@ def _context(
     spec: ModelSpec, config: dict[str, Any], encoder: PromptEncoder, requests: Iterable[Request]
 ) -> int:
     own = next((int(config[key]) for key in _CONTEXT_KEYS if config.get(key)), None)
-    extended = config.get("rope_scaling") or spec.engine_args.get("hf_overrides")
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    scaled = rope.get("rope_type", rope.get("type", "default")) != "default"
+    extended = scaled or spec.engine_args.get("hf_overrides")
     if own and spec.context and spec.context > own and not extended:
         raise InputError(f"`context` is {spec.context:,}, but the model has only {own:,} tokens.")
     limit = spec.context or own

@@ -1,6 +1,7 @@
 """Joining or starting a Ray cluster, and what to ask of it for one engine."""
 
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ PRIVATE_CLUSTER = {
     # Despite its name this holds on Linux too: listen on loopback, and look up no other address.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
+_KNOCK_SECONDS = 10
 
 
 @contextmanager
@@ -38,17 +40,25 @@ def connected(address: str) -> Iterator[None]:
         return
     own = {"include_dashboard": False} if address == "local" else {}
     try:
+        _knock(address)
         with without_dashboard():
             ray.init(address, log_to_driver=False, logging_level="error", **own)
     except Exception as error:  # Ray raises the bare class too
         raise EngineError(
-            f"Could not join Ray at `{address}`: {error} Give the HOST:PORT that `ray start "
-            "--head` printed, `auto` on one of its nodes, or `local` for this machine alone."
+            f"Could not join Ray at `{address}`: {str(error).rstrip('.')}. Give the HOST:PORT that "
+            "`ray start --head` printed, `auto` on one of its nodes, or `local` for this machine."
         ) from None
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself keeps trying a wrong address for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host:
+        socket.create_connection((host.strip("[]"), int(port)), _KNOCK_SECONDS).close()
 
 
 @dataclass(frozen=True)

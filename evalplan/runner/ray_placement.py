@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from evalplan.errors import EngineError, EvalplanError
+from evalplan.errors import EngineError, EvalplanError, InputError
 from evalplan.runner import ray_cluster, ray_tasks
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.placement import Event, Job, Loaded, Placement
@@ -23,7 +23,7 @@ def placement_for(ray: str | None, progress: Progress, keep_loaded: bool = False
     if ray is None:
         return Placement(progress, keep_loaded)
     if keep_loaded:
-        progress.note("On Ray, models load anew at each look, even with --keep-loaded.")
+        raise InputError("--keep-loaded does not work with --ray, which loads anew at each look.")
     return RayPlacement(ray, progress)
 
 

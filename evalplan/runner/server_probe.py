@@ -5,18 +5,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from evalplan.errors import EngineError, InputError
-from evalplan.protocol.server_schema import ServerPin, portable
+from evalplan.protocol.server_schema import ServerPin
 from evalplan.runner.engines.base import Failure, ModelSpec, Reply, Request
-from evalplan.runner.engines.chat_client import (
-    CONSTRAINT_FIELDS,
-    EXTENSIONS,
-    ChatClient,
-    ServerError,
-)
+from evalplan.runner.engines.chat_client import ChatClient, ServerError
 from evalplan.runner.engines.chat_reply import read_reply, reported_model
+from evalplan.runner.engines.model_card import shortest
 
+_CONSTRAINTS = ("grammar", "structured_outputs")
+# Fields that are not OpenAI's, the rarest first.
+_EXTENSIONS = (*_CONSTRAINTS, "samplers", "repeat_penalty", "repetition_penalty", "min_p", "top_k")
 # Sent at their neutral values, or replaced, or warned of: a study can do without them.
-_DISPENSABLE = ("n", "seed", "presence_penalty", "frequency_penalty", "max_tokens", *EXTENSIONS)
+_DISPENSABLE = (*_EXTENSIONS, "n", "presence_penalty", "frequency_penalty", "max_tokens", "seed")
 _SIZE_WORDS = re.compile(r"context|too (long|large|many)|exceed", re.IGNORECASE)
 _SEED = 2**51 + 1707
 _TRIAL_TOKENS = 24
@@ -31,16 +30,15 @@ def probe_server(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
     probe = _Probe(spec)
     try:
         sizes = {r: probe.ask(_trial(r), may_omit=True).prompt_tokens for r in longest.values()}
-        card = probe.client.model_card()
-        told = [spec.context, card.get("max_model_len")]
-        context = min((size for size in told if isinstance(size, int)), default=None)
+        card = probe.client.model_card(probe.model)
+        context = shortest(spec.context, card.context)
         for request, prompt in sizes.items():
             _check_fit(spec, request, prompt, context)
         pin = ServerPin(
             obeys_constraints=all(probe.obeys(r) for r in longest.values() if r.allowed),
-            repeats_seeds=probe.repeats_seeds(_trial(by_length[0])),
+            repeats_seeds=probe.repeats_seeds(by_length[0]),
             model=probe.model,
-            root=portable(str(card["root"])) if card.get("root") else None,
+            root=card.root,
             omitted=sorted(probe.omitted),
         )
     except ServerError as error:
@@ -52,8 +50,9 @@ def probe_server(spec: ModelSpec, requests: Iterable[Request]) -> ModelSpec:
 
 
 def _trial(request: Request) -> Request:
+    """It keeps the study's temperature, since some models refuse any but 1."""
     short = min(request.max_tokens, _TRIAL_TOKENS)
-    return request._replace(seed=_SEED, temperature=1.0, max_tokens=short, allowed=())
+    return request._replace(seed=_SEED, max_tokens=short, allowed=())
 
 
 def _check_fit(spec: ModelSpec, request: Request, prompt: int, context: int | None) -> None:
@@ -89,19 +88,21 @@ class _Probe:
             except ServerError as error:
                 if not (may_omit and error.is_about_the_request):
                     raise
-                self.omitted |= self._refused_fields(request, error)
+                self.omitted.add(self._refused_field(request, error))
 
-    def _refused_fields(self, request: Request, error: ServerError) -> set[str]:
-        if _SIZE_WORDS.search(str(error)):
+    def _refused_field(self, request: Request, error: ServerError) -> str:
+        """One at a time: for a field left out needlessly, the server would use its own default."""
+        sent = self.client.fields(request, self.omitted).keys() - self.omitted
+        named = sent & set(re.findall(r"\w+", str(error)))
+        if _SIZE_WORDS.search(str(error)) and "seed" not in named:
             raise ServerError(
                 f"{error}. It was item {request.item_id} of {request.benchmark}: shorten the "
                 "prompt, or serve a longer context",
                 error.status,
             )
-        sent = self.client.fields(request, self.omitted).keys() - self.omitted
-        named = sent & set(re.findall(r"\w+", str(error)))
-        if refused := named & {*_DISPENSABLE} or sent & {*EXTENSIONS}:
-            return refused
+        suspects = [field for field in _DISPENSABLE if field in named]
+        if suspects := suspects or [field for field in _EXTENSIONS if field in sent]:
+            return suspects[0]
         fix = f". To do without, set engine_args: {{omit: [{', '.join(sorted(named))}]}}"
         raise ServerError(f"{error}{fix if named else ''}", error.status)
 
@@ -109,11 +110,12 @@ class _Probe:
         trial = _trial(request)._replace(max_tokens=request.max_tokens, allowed=_NEVER_BY_CHANCE)
         if self.ask(trial, may_omit=True).text.strip() in _NEVER_BY_CHANCE:
             return True
-        self.omitted |= {*CONSTRAINT_FIELDS}
+        self.omitted |= {*_CONSTRAINTS}
         return False
 
     def repeats_seeds(self, request: Request) -> bool:
         if "seed" in self.omitted:
             return False
-        first, second = self.ask(request), self.ask(request)
+        sampled = _trial(request)._replace(temperature=1.0)
+        first, second = self.ask(sampled), self.ask(sampled)
         return (first.text, first.reasoning) == (second.text, second.reasoning)

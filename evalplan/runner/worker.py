@@ -20,6 +20,9 @@ def main() -> None:
     to_parent = os.fdopen(os.dup(1), "wb")
     # Engines print freely, and that must go to the log.
     os.dup2(2, 1)
+    if sys.platform != "win32":
+        # Held open by a fork of the engine, the pipe would hide this process's death.
+        os.register_at_fork(after_in_child=lambda: os.dup2(2, to_parent.fileno()))
     inbox: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_listen, args=(from_parent, inbox), daemon=True).start()
 

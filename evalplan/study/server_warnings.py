@@ -1,6 +1,7 @@
 """What a reader of the results should know about models that a server ran."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import get_args
 
 from evalplan.protocol.server_schema import ServerPin
@@ -11,7 +12,20 @@ from evalplan.study.frozen import FrozenStudy
 
 def server_warnings(study: FrozenStudy) -> list[str]:
     pins = {name: pin.server for name, pin in study.lock.models.items() if pin.server}
-    return [warning for name, pin in pins.items() for warning in _warnings(study, name, pin)]
+    each = [warning for name, pin in pins.items() for warning in _warnings(study, name, pin)]
+    return [*_doubles(study, pins), *each]
+
+
+def _doubles(study: FrozenStudy, pins: dict[str, ServerPin]) -> Iterator[str]:
+    """llama.cpp answers with the model that it has loaded, whatever `id` asks for."""
+    models = study.protocol.models
+    for (a, first), (b, second) in combinations(pins.items(), 2):
+        same = first.model and (first.model, first.root) == (second.model, second.root)
+        if same and models[a].id != models[b].id:
+            yield (
+                f"{a} and {b} ask for different models, but both are served as {first.model}. "
+                "They may be one model: check each `id` and `base_url`."
+            )
 
 
 def _warnings(study: FrozenStudy, name: str, pin: ServerPin) -> Iterator[str]:

@@ -18,13 +18,21 @@ from evalplan.errors import InputError
 from evalplan.protocol.benchmark_schema import Benchmark
 from evalplan.protocol.sources import open_source
 
-for fields in ({}, {"revision": "v1"}, {"revision": "v9"}, {"split": "dev"}, {"dataset": "n/a"}):
+def show(**fields):
     try:
         benchmark = Benchmark(**{"dataset": "lab/sums"} | fields)
         pin, rows = open_source("b", benchmark, {"question"}, pathlib.Path())
         print(json.dumps([pin.revision, [row.cells["question"] for row in rows]]))
     except InputError as error:
         print(json.dumps(str(error)))
+
+for fields in ({}, {"revision": "v1"}, {"revision": "v9"}, {"split": "dev"}, {"dataset": "n/a"}):
+    show(**fields)
+datasets.config.HF_HUB_OFFLINE = True
+show(revision="v1")
+show()
+pathlib.Path("lab/sums").mkdir(parents=True)
+show()
 """
 
 
@@ -44,12 +52,17 @@ def test_a_branch_is_resolved_to_a_commit_and_that_commit_is_loaded(tmp_path):
         done = subprocess.run(
             [sys.executable, "-c", SCRIPT],
             env=os.environ | settings,
+            cwd=tmp_path,
             capture_output=True,
             check=False,
         )
     assert done.returncode == 0, done.stderr.decode()
-    main, tagged, no_revision, no_split, no_repository = map(json.loads, done.stdout.splitlines())
+    *online, cached_last, cached_before, shadowed = map(json.loads, done.stdout.splitlines())
+    main, tagged, no_revision, no_split, no_repository = online
     assert (main, tagged) == ([NEW, ["new"]], [OLD, ["old"]])
     assert "That revision does not exist" in no_revision
     assert "Check `config` and `split`" in no_split
     assert "Check the spelling" in no_repository
+    assert cached_last == tagged
+    assert f"the cache holds {OLD}" in cached_before
+    assert "would be loaded in place of the hub's" in shadowed

@@ -11,6 +11,7 @@ from tests.support.loopback_hub import refusing_hub
         (403, "GatedRepo", "accept its terms on the hub"),
         (404, "RevisionNotFound", "revision does not exist"),
         (404, "RepoNotFound", "Check the spelling"),
+        (404, "EntryNotFound", "LoRA adapter goes in `adapter`"),
     ],
 )
 def test_a_refusal_of_the_hub_comes_with_its_fix(tmp_path, monkeypatch, status, code, fix):

@@ -1,11 +1,17 @@
 """What every engine must do, on real transformers and real vLLM with a tiny random model."""
 
+import os
+import pkgutil
+import shutil
 from collections import Counter
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from scipy import stats
 
+from evalplan.errors import EngineError
+from evalplan.runner import engines
 from evalplan.runner.engine_process import running_engine
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.preflight import preflight
@@ -27,6 +33,13 @@ def ask(engine, requests):
     return [outcomes[index] for index in range(len(requests))]
 
 
+def load_here(spec):
+    """Without a process of its own, whose imports take longer than the test."""
+    # vLLM sets thread variables, which the engines of later tests must not inherit.
+    with patch.dict(os.environ):
+        return pkgutil.resolve_name(engines.ENGINES[spec.engine])(spec)
+
+
 def tokens_of(tokenizer, user):
     text = f"<s>[2026-01-01]<user>{user}<assistant>"
     return tokenizer(text, add_special_tokens=False, return_tensors="pt").input_ids
@@ -34,7 +47,8 @@ def tokens_of(tokenizer, user):
 
 def greedy_by_generate(model, tokenizer, user):
     prompt = tokens_of(tokenizer, user)
-    output = model.generate(prompt, do_sample=False, repetition_penalty=1.0, max_new_tokens=12)
+    greedy = {"do_sample": False, "repetition_penalty": 1.0, "max_new_tokens": 12}
+    output = model.generate(prompt, attention_mask=prompt.new_ones(prompt.shape), **greedy)
     return tokenizer.decode(output[0, prompt.shape[1] :], skip_special_tokens=True)
 
 
@@ -120,6 +134,80 @@ def test_a_stop_string_ends_the_reply_and_is_left_out(engine):
     assert cut.reply_tokens < whole.reply_tokens
 
 
+def test_a_stop_string_may_be_a_special_token(engine):
+    requests = [request(seed=n, temperature=2.0, max_tokens=40) for n in range(48)]
+    wholes, cuts = (ask(engine, [r._replace(stop=s) for r in requests]) for s in ((), ("<s>",)))
+    shorter = [(w, c) for w, c in zip(wholes, cuts, strict=True) if w != c]
+    assert shorter
+    for whole, cut in shorter:
+        assert readable(whole.text).startswith(readable(cut.text))
+        assert cut.finish_reason == "stop"
+
+
+def random_model(folder, tiny, kind, **settings):
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    shutil.copytree(tiny, folder, dirs_exist_ok=True)
+    shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": 258}
+    tokens = {"bos_token_id": 0, "pad_token_id": 0, "eos_token_id": 1}
+    config = AutoConfig.for_model(kind, initializer_range=0.2, **shape, **tokens, **settings)
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(config).eval()
+    model.save_pretrained(folder)
+    return model, ModelSpec(kind, "transformers", str(folder), dtype="float32", context=256)
+
+
+HEADS = {"num_attention_heads": 2, "num_key_value_heads": 2}
+FACTORS = {"short_factor": [1.0] * 16, "long_factor": [2.0] * 16}
+LONGROPE = {
+    "original_max_position_embeddings": 64,
+    "rope_parameters": {"rope_type": "longrope"} | FACTORS,
+}
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("gpt2", {}), ("mistral", {"sliding_window": 8}), ("lfm2", {"full_attn_idxs": [1]})],
+)
+def test_other_kinds_of_cache_give_what_generate_does(tiny, oracle, tmp_path, kind, settings):
+    model, spec = random_model(tmp_path, tiny, kind, **HEADS, **settings)
+    replies = ask(load_here(spec), [request(user) for user in PROMPTS])
+    assert [r.text for r in replies] == [greedy_by_generate(model, oracle[1], u) for u in PROMPTS]
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(("kind", "settings"), [("mamba", {}), ("phi3", HEADS | LONGROPE)])
+def test_models_that_our_loop_would_decode_wrongly_are_refused(tiny, tmp_path, kind, settings):
+    with pytest.raises(EngineError, match="needs `engine: vllm`"):
+        load_here(random_model(tmp_path, tiny, kind, **settings)[1])
+
+
+def misname(weights):
+    """As a trainer does that saves a compiled model."""
+    from safetensors.torch import load_file, save_file
+
+    tensors = {k.replace(".layers", "._orig_mod.layers"): v for k, v in load_file(weights).items()}
+    save_file(tensors, weights.with_suffix(".new"))
+    weights.with_suffix(".new").replace(weights)
+
+
+@pytest.mark.model
+def test_weights_that_a_checkpoint_lacks_are_not_made_up(tiny, tmp_path):
+    model = shutil.copytree(tiny, tmp_path / "model")
+    misname(model / "model.safetensors")
+    with pytest.raises(EngineError, match="its checkpoint lacks 18 of its weights"):
+        load_here(ModelSpec("tiny", "transformers", str(model), dtype="float32"))
+
+
+def test_an_adapter_that_does_not_fit_is_not_passed_over(spec, tiny, tmp_path):
+    adapter = save_adapter(tmp_path / "adapter", tiny)
+    misname(adapter / "adapter_model.safetensors")
+    with pytest.raises(EngineError, match=r"its adapter (lacks|changes nothing)"):
+        load_here(replace(spec, adapter=str(adapter)))
+
+
 def test_a_lora_adapter_changes_the_answers_as_merging_it_would(spec, tiny, tmp_path):
     from safetensors.torch import load_file
     from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -136,7 +224,7 @@ def test_a_lora_adapter_changes_the_answers_as_merging_it_would(spec, tiny, tmp_
         if f"{stem}.lora_A.weight" in lora:
             weight.data += lora[f"{stem}.lora_B.weight"] @ lora[f"{stem}.lora_A.weight"]
     after = [greedy_by_generate(merged, tokenizer, user) for user in PROMPTS]
-    with running_engine(replace(spec, adapter=str(adapter))) as tuned:
-        replies = ask(tuned, [request(user) for user in PROMPTS])
+    tuned = load_here(replace(spec, adapter=str(adapter)))
+    replies = ask(tuned, [request(user) for user in PROMPTS])
     assert [readable(reply.text) for reply in replies] == list(map(readable, after))
     assert after != before

@@ -1,10 +1,15 @@
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
 from evalplan.errors import InputError
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.engines.prompt_encoder import PromptEncoder
 from evalplan.runner.preflight import preflight
-from tests.support.tiny_model import save_tiny_model
+from tests.support.lab import edit_json
+from tests.support.tiny_model import TEMPLATE, save_adapter, save_tiny_model
 
 pytestmark = pytest.mark.model
 
@@ -38,6 +43,15 @@ def test_a_base_model_gets_plain_text_and_its_bos(tmp_path, tiny):
         preflight(spec(base, chat_template=True), [])
 
 
+def test_a_tokenizer_saved_for_training_does_not_end_the_prompt(tiny):
+    from tokenizers.processors import TemplateProcessing
+
+    encoder = PromptEncoder(spec(tiny, chat_template=False))
+    both = TemplateProcessing("<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)])
+    encoder.tokenizer.backend_tokenizer.post_processor = both
+    assert encoder.tokenizer.decode(encoder.encode("", "U").token_ids) == "<s>U"
+
+
 @pytest.mark.parametrize(
     ("fields", "asked", "message"),
     [
@@ -63,3 +77,43 @@ def test_refusals(tiny, fields, asked, message):
 def test_a_template_that_cannot_take_the_system_prompt(tmp_path, template, message):
     with pytest.raises(InputError, match=message):
         preflight(spec(save_tiny_model(tmp_path, template)), [request(system="Be brief.")])
+
+
+@pytest.mark.parametrize("name", ["chat_template.json", "tekken.json"])
+def test_a_chat_model_whose_template_is_not_read_is_not_taken_for_a_base_model(tmp_path, name):
+    (save_tiny_model(tmp_path, template=None) / name).write_text("{}")
+    with pytest.raises(InputError, match=f"its {name} is not read"):
+        preflight(spec(tmp_path), [])
+    assert preflight(spec(tmp_path, chat_template=False), []).chat_template is False
+
+
+@pytest.mark.vllm
+def test_a_mistral_model_keeps_its_template_where_mistral_common_is_installed(tiny, tmp_path):
+    data = Path(pytest.importorskip("mistral_common").__file__).with_name("data")
+    model = shutil.copytree(tiny, tmp_path / "model")
+    shutil.copy(data / "tekken_240718.json", model / "tekken.json")
+    edit_json(model / "config.json", lambda config: config.update(model_type="mistral"))
+    edit_json(model / "tokenizer_config.json", lambda config: config.pop("tokenizer_class"))
+    assert preflight(spec(model), [request()]).chat_template
+
+
+@pytest.mark.parametrize("name", ["chat_template.jinja", "tokenizer_config.json"])
+def test_an_adapter_trained_with_another_template(tiny, tmp_path, name):
+    adapter = save_adapter(tmp_path / "adapter", tiny)
+
+    def settle(template, **fields):
+        saved = template if name.endswith("jinja") else json.dumps({"chat_template": template})
+        (adapter / name).write_text(saved)
+        return preflight(spec(tiny, adapter=str(adapter), **fields), [])
+
+    assert settle(TEMPLATE + "{# the same prompt #}").chat_template
+    with pytest.raises(InputError, match=r"another chat template.*`chat_template: true`"):
+        settle("Q: {{ messages[-1].content }}")
+    assert settle("Q: {{ messages[-1].content }}", chat_template=True).chat_template
+
+
+def test_scaled_positions_allow_a_longer_context(tiny, tmp_path):
+    model = shutil.copytree(tiny, tmp_path / "model")
+    scaling = {"rope_type": "linear", "factor": 8.0}
+    edit_json(model / "config.json", lambda config: config["rope_parameters"].update(scaling))
+    assert preflight(spec(model, context=4096), [request()]).context == 4096

@@ -2,12 +2,14 @@
 
 import contextlib
 import shutil
+import socket
 
 import psutil
 import pytest
 
 import evalplan
-from evalplan.errors import StageRefusedError
+from evalplan.errors import EngineError, StageRefusedError
+from evalplan.runner.ray_cluster import PRIVATE_CLUSTER
 from tests.support.forks import is_running
 from tests.support.lab import read_lines
 from tests.support.ray_nodes import NODE, two_nodes
@@ -64,6 +66,15 @@ class Saboteur(evalplan.Progress):
         if self.answers == 6:
             self.strike()
             self.struck = True
+
+
+def test_an_address_at_which_nothing_listens_is_given_up_at_once(study, monkeypatch):
+    for name, value in PRIVATE_CLUSTER.items():
+        monkeypatch.setenv(name, value)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(EngineError, match=r"Could not join Ray .* refused\. Give the"):
+            evalplan.run_pilot(study, ray=f"127.0.0.1:{deaf.getsockname()[1]}")
 
 
 def test_shards_of_one_model_survive_the_death_of_their_workers(cluster, study, tmp_path):

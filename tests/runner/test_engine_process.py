@@ -52,11 +52,12 @@ def test_the_process_of_the_preflight_goes_on_to_load_the_model(model):
     assert not is_running(unused)
 
 
-def test_a_crash_keeps_what_came_before_it(model):
+@pytest.mark.parametrize("forks", [False, True])
+def test_a_crash_keeps_what_came_before_it(model, forks):
     arrived = []
     with (
         pytest.raises(EngineError, match="ended with code -9"),
-        running_engine(model(die_at=3)) as e,
+        running_engine(model(die_at=3, forks=forks)) as e,
     ):
         arrived.extend(e.generate(REQUESTS))
     assert len(arrived) == 3
@@ -78,6 +79,16 @@ def test_a_failed_load_gives_the_cause_and_the_fix(model, cause, fix):
     with (
         pytest.raises(EngineError, match=f"{cause}.*{fix}"),
         running_engine(model(load_error=cause)),
+    ):
+        pass
+
+
+def test_a_cause_that_vllm_only_logs_is_given(model):
+    hearsay = "Engine core initialization failed. See root cause above."
+    logs = f"(EngineCore) ValueError: Bfloat16 is only supported on GPUs\nRuntimeError: {hearsay}"
+    with (
+        pytest.raises(EngineError, match=r"on m: ValueError: Bfloat16 .* `dtype: float16`"),
+        running_engine(model(load_error=hearsay, logs=logs)),
     ):
         pass
 

@@ -9,6 +9,7 @@ import pytest
 from evalplan.errors import EngineError, InputError
 from evalplan.protocol.server_schema import ServerPin
 from evalplan.runner.engines.base import Failure, ModelSpec, Request
+from evalplan.runner.engines.chat_client import api_key
 from evalplan.runner.engines.openai_engine import OpenAiEngine
 from evalplan.runner.preflight import preflight
 from tests.support.chat_server import chat_server
@@ -67,6 +68,7 @@ def test_every_sampling_field_is_set(server):
             "frequency_penalty": 0,
             "repetition_penalty": 1,
             "repeat_penalty": 1,
+            "samplers": ["penalties", "temperature", "min_p", "top_k", "top_p"],
             "max_tokens": 9,
             "stop": ["\n"],
             "reasoning_effort": "low",
@@ -151,12 +153,29 @@ def test_a_reply_cut_by_the_context_is_no_answer(server):
     assert "context of 20 tokens" in ask(replace(spec(server), context=20)).reason
 
 
-def test_other_weights_under_the_same_name_are_refused(server):
-    server.card = {"root": "/checkpoints/step-100"}
+def llama_cpp(n_ctx=99, size=800):
+    """It lists its model under its own name, and answers to any."""
+    return {"id": "served-v1", "meta": {"n_ctx": n_ctx, "n_params": 200, "size": size}}
+
+
+def test_so_is_one_cut_by_a_server_that_was_restarted_with_a_shorter_context(server):
+    server.card, server.faults = llama_cpp(n_ctx=20), [{"finish_reason": "length"}]
+    assert "context of 20 tokens" in ask(replace(spec(server), context=99)).reason
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ({"root": "/runs/step-100"}, {"root": "/runs/step-200"}, "`…/step-100` to `…/step-200`"),
+        (llama_cpp(), llama_cpp(size=200), "in 800 bytes` to `200 parameters in 200 bytes`"),
+    ],
+)
+def test_other_weights_under_the_same_name_are_refused(server, before, after, change):
+    server.card = before
     frozen = preflight(spec(server), [ASKED])
-    server.card = {"root": "/checkpoints/step-200"}
-    with pytest.raises(EngineError, match="from `…/step-100` to `…/step-200`"):
-        OpenAiEngine(frozen)
+    server.card = after
+    with pytest.raises(EngineError, match=change):
+        ask(frozen)
 
 
 @pytest.mark.parametrize("status", [400, 401, 404, 500])
@@ -167,6 +186,17 @@ def test_the_key_is_sent_and_never_shown(server, monkeypatch, status):
         preflight(spec(server, "MY_KEY", max_retries=0), [ASKED])
     assert set(server.keys) == {f"Bearer {KEY}"}
     assert KEY not in str(raised.getrepr(style="native"))
+
+
+@pytest.mark.parametrize(
+    ("host", "sent"),
+    [("api.openai.com", KEY), ("[::1]", KEY), ("api.openai.com.example", ""), ("gpu.example", "")],
+)
+def test_openais_key_is_for_no_other_host_unless_it_is_named(monkeypatch, host, sent):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    model = ModelSpec("m", "openai", "good", base_url=f"https://{host}/v1")
+    assert api_key(model) == sent
+    assert api_key(replace(model, api_key_env="OPENAI_API_KEY")) == KEY
 
 
 def test_a_named_key_must_be_set(server):
@@ -183,15 +213,31 @@ def test_fields_that_a_hosted_api_refuses_are_left_out_from_then_on(server):
     assert server.bodies[-1]["max_completion_tokens"] == 9
 
 
+@pytest.mark.parametrize(
+    ("field", "message", "omitted"),
+    [
+        ("repeat_penalty", "Bad request", ["repeat_penalty", "samplers"]),
+        ("grammar", "Bad request", ["grammar"]),
+        ("seed", "seed exceeds the range of an int32", ["seed"]),
+    ],
+)
+def test_a_refusal_costs_no_field_that_matters_more(server, field, message, omitted):
+    server.fault_for = lambda body: field in body and (400, {}, message)
+    pin = preflight(spec(server), [ASKED._replace(allowed=("5", "6"))]).server
+    assert (pin.omitted, pin.obeys_constraints) == (omitted, True)
+
+
 def test_the_temperature_is_left_out_only_on_request(server):
-    server.unknown_fields = ["temperature"]
+    refusal = (400, {}, "'temperature' supports only the default (1) with this model.")
+    server.fault_for = lambda body: body.get("temperature", 1) != 1 and refusal
     with pytest.raises(InputError, match=r"omit: \[temperature\]"):
         preflight(spec(server), [ASKED])
     assert preflight(spec(server, omit="temperature"), [ASKED]).server.omitted == ["temperature"]
 
 
-def test_the_longest_prompt_must_fit_the_servers_context(server):
-    server.card = {"max_model_len": 30}
+@pytest.mark.parametrize("card", [{"max_model_len": 30}, llama_cpp(n_ctx=30)])
+def test_the_longest_prompt_must_fit_the_servers_context(server, card):
+    server.card = card
     assert preflight(spec(server), [ASKED]).context == 30
     long = ASKED._replace(item_id="9", user="Now then, what is 2 + 3?")
     with pytest.raises(InputError, match=r"item 9 of b .* over the context of 30"):

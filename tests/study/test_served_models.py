@@ -70,7 +70,7 @@ def test_a_study_on_a_flaky_server_ends_whole_and_holds_no_key(server, study):
 
 @pytest.mark.usefixtures("in_this_process")
 def test_failed_requests_are_named_and_asked_again(server, study):
-    server.fault_for = lambda body: body["temperature"] == 0 and 500
+    server.fault_for = lambda body: body["temperature"] == 0 and body["max_tokens"] > 24 and 500
     with pytest.raises(EngineError, match=r"(?s)good left 8 of 24 .*sample 0: HTTP 500.*poor left"):
         evalplan.run_pilot(study)
     server.fault_for, server.bodies = lambda body: None, []
@@ -82,10 +82,16 @@ def test_failed_requests_are_named_and_asked_again(server, study):
 def test_a_changed_model_stops_the_stage_and_none_of_its_answers_is_kept(server, study):
     evalplan.run_pilot(study)
     evalplan.commit_plan(study)
-    server.reported = "served-v2"
+    server.reported["good"] = "served-v2"
     with pytest.raises(EngineError, match="changed from `served-v1` to `served-v2`"):
         evalplan.run_confirmation(study)
     assert evalplan.status(study).confirmation.stored == 0
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_two_ids_that_a_server_answers_with_one_model_get_a_warning(server, study):
+    server.reported["poor"] = "served-v1"
+    assert "both are served as served-v1" in " ".join(evalplan.run_pilot(study).warnings)
 
 
 @pytest.mark.usefixtures("in_this_process")

@@ -16,10 +16,10 @@ class ChatServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.bodies, self.keys = [], []
         self.faults = []
-        """One for each of the next requests: a status, (status, headers), "hang", "cut", bytes
-        to send, or fields that replace those of the reply's choice."""
+        """One for each of the next requests: a status, (status, headers[, message]), "hang",
+        "cut", bytes to send, or fields that replace those of the reply's choice."""
         self.fault_for = lambda body: None
-        self.reported, self.card = "served-v1", {}
+        self.reported, self.card = {"good": "served-v1", "poor": "other-v1"}, {}
         self.unknown_fields, self.seeded, self.constrains = [], True, True
         self.busy = self.busiest = 0
         self.lock, self.closing = threading.Lock(), threading.Event()
@@ -37,12 +37,14 @@ class ChatServer(ThreadingHTTPServer):
             text = chance.choice(body["structured_outputs"]["choice"])
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         usage = {"prompt_tokens": len(body["messages"][-1]["content"]), "completion_tokens": 5}
-        return {"model": self.reported, "choices": [choice | changes], "usage": usage}
+        name = self.reported[body["model"]]
+        return {"model": name, "choices": [choice | changes], "usage": usage}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send(200, {"data": [{"id": name} | self.server.card for name in ("good", "poor")]})
+        cards = [{"id": name} | self.server.card for name in self.server.reported]
+        self.send(200, {"data": cards})
 
     def do_POST(self):
         server = self.server
@@ -65,8 +67,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(fault, bytes):
             self.send(200, fault)
         elif isinstance(fault, int | tuple):
-            status, headers = fault if isinstance(fault, tuple) else (fault, {"retry-after-ms": 1})
-            self.send(status, {"error": f"No, {self.headers['Authorization']}"}, headers)
+            soon = {"retry-after-ms": 1}
+            status, headers, *why = fault if isinstance(fault, tuple) else (fault, soon)
+            self.send(status, {"error": why or f"No, {self.headers['Authorization']}"}, headers)
         else:
             self.send(200, server.reply_to(body, fault or {}))
 

@@ -29,6 +29,9 @@ class FakeEngine:
         self.name = spec.name
         self.environment = {"engine": "fake", "pid": str(os.getpid())}
         print("engines print while they load")
+        print(self.traits.get("logs", ""), flush=True)
+        if self.traits.get("forks") and not os.fork():
+            signal.pause()
         if "load_error" in self.traits:
             raise RuntimeError(self.traits["load_error"])
 

@@ -50,6 +50,9 @@ class Request(NamedTuple):
     allowed: tuple[str, ...] = ()
     """If any, the only replies that the engine may give."""
 
+    def until_stop(self, text: str) -> str:
+        return text[: min((text.index(stop) for stop in self.stop if stop in text), default=None)]
+
 
 class Reply(NamedTuple):
     text: str
@@ -67,13 +70,13 @@ class Failure:
     reason: str
 
 
-Outcome = tuple[int, Reply | Failure]
+Outcome = Reply | Failure
 
 
 class Engine(Protocol):
     environment: dict[str, str]
     """Library versions and hardware."""
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
         """Yield each request's index and outcome as it finishes, in any order."""
         ...

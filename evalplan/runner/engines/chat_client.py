@@ -1,16 +1,20 @@
 """Chat completions through the official client, which does the time-outs and the retries."""
 
 import os
+import re
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import urlsplit
 
 from evalplan.errors import InputError
-from evalplan.protocol.server_schema import DEFAULT_KEY_VARIABLE, ServerArguments
+from evalplan.protocol.server_schema import ServerArguments
 from evalplan.runner.engines.base import ModelSpec, Request
+from evalplan.runner.engines.model_card import ModelCard, read_card
 
-CONSTRAINT_FIELDS = ("structured_outputs", "grammar")
-EXTENSIONS = ("top_k", "min_p", "repetition_penalty", "repeat_penalty", *CONSTRAINT_FIELDS)
-"""Not OpenAI's, but vLLM and llama.cpp would otherwise fill them with defaults of their own."""
+# vLLM's order. llama.cpp's own applies the temperature last, so that top_p keeps other tokens.
+_SAMPLERS = ["penalties", "temperature", "min_p", "top_k", "top_p"]
+_DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+_DEFAULT_KEY_HOSTS = re.compile(r"(\w+\.)?api\.openai\.com|localhost|127(\.\d+){3}|::1")
 _CONNECT_SECONDS = 10
 _SHOWN_CHARACTERS = 400
 
@@ -31,10 +35,16 @@ class ServerError(Exception):
         return self.status in (401, 403, 404)
 
 
+def _key_variable(spec: ModelSpec) -> str | None:
+    """Unless it is named, OpenAI's key goes to no other company's server."""
+    trusted = _DEFAULT_KEY_HOSTS.fullmatch(urlsplit(spec.base_url or "").hostname or "")
+    return spec.api_key_env or (_DEFAULT_KEY_VARIABLE if trusted else None)
+
+
 def api_key(spec: ModelSpec) -> str:
     """The key, or nothing for a server that may need none."""
-    variable = spec.api_key_env or DEFAULT_KEY_VARIABLE
-    key = os.environ.get(variable, "").strip()
+    variable = _key_variable(spec)
+    key = os.environ.get(variable, "").strip() if variable else ""
     if spec.api_key_env and not key:
         raise InputError(f"models.{spec.name}: the variable {variable} is not set. Export the key.")
     if not (key.isascii() and key.isprintable()):
@@ -67,12 +77,14 @@ class ChatClient:
             "seed": request.seed,
             "temperature": request.temperature,
             "top_p": request.top_p,
-            "top_k": request.top_k,
-            "min_p": 0.0,
             "presence_penalty": 0.0,
             "frequency_penalty": 0.0,
+            # Not OpenAI's, but vLLM and llama.cpp would otherwise use defaults of their own.
+            "top_k": request.top_k,
+            "min_p": 0.0,
             "repetition_penalty": 1.0,
             "repeat_penalty": 1.0,
+            "samplers": _SAMPLERS,
         }
         length = "max_completion_tokens" if "max_tokens" in omitted else "max_tokens"
         fields[length] = request.max_tokens
@@ -108,22 +120,22 @@ class ChatClient:
             return None
         raise ServerError(reason)
 
-    def model_card(self) -> dict[str, Any]:
-        """What the server lists about the model. Many list nothing."""
+    def model_card(self, reported: str | None) -> ModelCard:
+        """Listed under the model's `id`, or else under the name that its replies report."""
         import openai
 
         try:
             listing = self._client.with_options(timeout=_CONNECT_SECONDS).models.with_raw_response
-            cards = listing.list().http_response.json()["data"]
-            return next((dict(card) for card in cards if card["id"] == self._spec.source), {})
-        except (openai.APIError, ValueError, LookupError, TypeError):
-            return {}
+            return read_card(listing.list().http_response.json(), self._spec.source, reported)
+        except (openai.APIError, ValueError):
+            return ModelCard()
 
     def _explain(self, status: int, body: str) -> str:
         if status in (401, 403):
             # The body is left out: servers quote parts of the key in it.
-            variable = self._spec.api_key_env or DEFAULT_KEY_VARIABLE
-            return f"HTTP {status}. Put a key that the server accepts in the variable {variable}"
+            variable = _key_variable(self._spec)
+            where = f"the variable {variable}" if variable else "a variable named by `api_key_env`"
+            return f"HTTP {status}. Put a key that the server accepts in {where}"
         hint = ". Check `id`, and that `base_url` ends in /v1" if status == 404 else ""
         return f"HTTP {status}: {self._safe(body)}{hint}"
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from evalplan.protocol.server_schema import portable
 from evalplan.records import digest_values
-from evalplan.runner.engines.base import Failure, Reply, Request
+from evalplan.runner.engines.base import Failure, Outcome, Reply, Request
 from evalplan.runner.engines.chat_client import messages_of
 
 _STOPS = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
@@ -44,7 +44,7 @@ def reported_model(completion: Any) -> str | None:
     return portable(name) if isinstance(name, str) and name else None
 
 
-def read_reply(completion: Any, request: Request) -> Reply | Failure:
+def read_reply(completion: Any, request: Request) -> Outcome:
     try:
         parsed = _Completion.model_validate(completion)
     except ValidationError:
@@ -61,10 +61,10 @@ def read_reply(completion: Any, request: Request) -> Reply | Failure:
         return Failure("the server's reply has null content")
     text, usage = text or "", parsed.usage or _Usage.model_validate({})
     # Some servers ignore stop strings, or leave them in.
-    cut = min((text.index(stop) for stop in request.stop if stop in text), default=None)
+    kept = request.until_stop(text)
     return Reply(
-        text=text[:cut],
-        finish_reason="length" if ending == "length" and cut is None else "stop",
+        text=kept,
+        finish_reason="length" if ending == "length" and kept == text else "stop",
         prompt_tokens=usage.prompt_tokens or 0,
         reply_tokens=usage.completion_tokens or 0,
         prompt_sha256=digest_values(messages_of(request)),

@@ -6,11 +6,12 @@ from importlib import metadata
 from itertools import islice
 
 from evalplan.errors import EngineError
-from evalplan.protocol.server_schema import ServerPin, portable
+from evalplan.protocol.server_schema import ServerPin
 from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
 from evalplan.runner.engines.chat_client import ChatClient, ServerError
 from evalplan.runner.engines.chat_reply import read_reply, reported_model
 from evalplan.runner.engines.environment import describe_client
+from evalplan.runner.engines.model_card import shortest
 
 # The client retries on errors, but takes any reply with status 200 for an answer.
 _TRIES_FOR_AN_ANSWER = 3
@@ -21,19 +22,25 @@ class OpenAiEngine:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self._pin = spec, spec.server or ServerPin()
         self._client = ChatClient(spec)
-        root = self._client.model_card().get("root")
-        if self._pin.root and root:
-            _require_same(self._pin.root, portable(str(root)))
+        self._context = spec.context
         self.environment = describe_client(
             openai=metadata.version("openai"),
             base_url=str(spec.base_url),
             served_model=self._pin.model or "not reported",
         )
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def _check_card(self) -> None:
+        """The server may have been started anew, with other weights or a shorter context."""
+        card = self._client.model_card(self._pin.model)
+        if self._pin.root and card.root:
+            _require_same(self._pin.root, card.root)
+        self._context = shortest(self._spec.context, card.context)
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
+        self._check_card()
         concurrency = self._client.arguments.concurrency
         waiting = enumerate(requests)
-        in_flight: dict[Future[Reply | Failure], int] = {}
+        in_flight: dict[Future[Outcome], int] = {}
         errors_in_a_row, fatal = 0, None
         with ThreadPoolExecutor(concurrency) as pool:
             while True:
@@ -58,7 +65,7 @@ class OpenAiEngine:
         if fatal:
             raise fatal
 
-    def _ask(self, request: Request) -> Reply | Failure:
+    def _ask(self, request: Request) -> Outcome:
         for _ in range(min(_TRIES_FOR_AN_ANSWER, self._client.arguments.max_retries + 1)):
             completion = self._client.complete(request, self._pin.omitted)
             reply = read_reply(completion, request)
@@ -67,8 +74,8 @@ class OpenAiEngine:
                 return self._uncut(request, reply)
         return reply
 
-    def _uncut(self, request: Request, reply: Reply) -> Reply | Failure:
-        context = self._spec.context
+    def _uncut(self, request: Request, reply: Reply) -> Outcome:
+        context = self._context
         over = context and reply.prompt_tokens + request.max_tokens > context
         if over and reply.finish_reason == "length":
             return Failure(f"the server's context of {context:,} tokens cut the reply short")

@@ -52,9 +52,7 @@ class Row:
     @property
     def text(self) -> str:
         ended = self.tokens[-1] in self._end_tokens
-        text = self._decode(self.tokens[:-1] if ended else self.tokens)
-        stops = [text.index(stop) for stop in self.request.stop if stop in text]
-        return text[: min(stops, default=None)]
+        return self.request.until_stop(self._decode(self.tokens[:-1] if ended else self.tokens))
 
     def _allowed_next(self) -> list[int]:
         written = len(self.tokens)

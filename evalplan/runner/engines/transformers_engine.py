@@ -5,9 +5,10 @@ generation_config.json, returns only at the end, and keeps finished rows in the 
 """
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from evalplan.errors import EngineError
 from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
 from evalplan.runner.engines.environment import describe_environment
 from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
@@ -25,35 +26,41 @@ class TransformersEngine:
         self._batch_size = arguments.pop("batch_size", DEFAULT_BATCH_SIZE)
         device = arguments.pop("device", torch.accelerator.current_accelerator(True) or "cpu")
         self._encoder = PromptEncoder(spec)
-        self._model = AutoModelForCausalLM.from_pretrained(
+        self._model, loaded = AutoModelForCausalLM.from_pretrained(
             spec.source,
             revision=spec.revision,
             dtype=spec.dtype,
+            output_loading_info=True,
             **({"device_map": device} | arguments),
         )
+        _require_whole("checkpoint", loaded["missing_keys"])
         if spec.adapter:
-            self._model.load_adapter(
+            loaded = self._model.load_adapter(
                 spec.adapter, adapter_kwargs={"revision": spec.adapter_revision}
             )
+            _require_whole("adapter", loaded.missing_keys)
         self._model.eval().requires_grad_(False)
         self._accepted = set(inspect.signature(self._model.forward).parameters)
+        # transformers has renamed it, and a model swallows an argument that it does not know.
+        self._cache_name = "cache" if "cache" in self._accepted else "past_key_values"
+        _require_decodable(self._model.config.get_text_config(), spec.context)
         configured = self._model.generation_config.eos_token_id
         ends = configured if isinstance(configured, list) else [configured]
         self._end_tokens = {*ends, self._encoder.tokenizer.eos_token_id} - {None}
         self.environment = describe_environment(self._model.device.type)
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
         for start in range(0, len(requests), self._batch_size):
             batch = requests[start : start + self._batch_size]
             for index, outcome in self._generate_batch(batch):
                 yield start + index, outcome
 
-    def _generate_batch(self, batch: Sequence[Request]) -> Iterator[Outcome]:
+    def _generate_batch(self, batch: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
         import torch
 
         device = self._model.device
         prompts = [self._encoder.encode(request.system, request.user) for request in batch]
-        rows = [Row(r, self._encoder.tokenizer, self._end_tokens, device) for r in batch]
+        rows = [self._row(request) for request in batch]
         # An item's samples share one pass over their prompt.
         distinct = list(dict.fromkeys(tuple(prompt.token_ids) for prompt in prompts))
         tokens, mask = _pad_left(distinct, device)
@@ -81,17 +88,40 @@ class TransformersEngine:
             mask = torch.nn.functional.pad(mask, (0, 1), value=1)
             logits, cache = self._forward(tokens[:, None], mask, cache)
 
+    def _row(self, request: Request) -> Row:
+        end_tokens = self._end_tokens.union(self._encoder.stop_tokens(request.stop))
+        return Row(request, self._encoder.tokenizer, end_tokens, self._model.device)
+
     def _forward(self, tokens: Any, mask: Any, cache: Any) -> tuple[Any, Any]:
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
         optional = {"position_ids": positions, "logits_to_keep": 1}
         output = self._model(
             input_ids=tokens,
             attention_mask=mask,
-            past_key_values=cache,
             use_cache=True,
+            **{self._cache_name: cache},
             **{name: value for name, value in optional.items() if name in self._accepted},
         )
-        return output.logits[:, -1].float(), output.past_key_values
+        return output.logits[:, -1].float(), getattr(output, self._cache_name)
+
+
+def _require_whole(part: str, missing: Collection[str]) -> None:
+    """transformers makes up the weights that a file lacks, and only logs it."""
+    if missing:
+        raise EngineError(
+            f"its {part} lacks {len(missing):,} of its weights, such as {min(missing)}. "
+            "Save it again with save_pretrained, from a model that is not wrapped or compiled"
+        )
+
+
+def _require_decodable(config: Any, context: int | None) -> None:
+    """For these, `generate` takes steps of the model's own, which our loop does not."""
+    if not hasattr(config, "num_attention_heads"):
+        raise EngineError("a model without attention, such as Mamba, needs `engine: vllm`")
+    rope = getattr(config, "rope_parameters", None) or {}
+    switch = rope.get("original_max_position_embeddings")
+    if rope.get("rope_type") == "longrope" and switch and context and context > switch:
+        raise EngineError(f"beyond {switch:,} tokens, a model with LongRoPE needs `engine: vllm`")
 
 
 def _pad_left(prompts: Sequence[Sequence[int]], device: Any) -> tuple[Any, Any]:

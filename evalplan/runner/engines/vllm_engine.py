@@ -1,12 +1,12 @@
 """vLLM in this process, with continuous batching."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from evalplan.errors import EngineError
 from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
 from evalplan.runner.engines.environment import describe_environment
 from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
@@ -19,8 +19,6 @@ _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 class VllmEngine:
     def __init__(self, spec: ModelSpec) -> None:
-        # A forked worker would inherit this process's pipes and threads.
-        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
         import vllm
         from vllm.platforms import current_platform
 
@@ -38,8 +36,22 @@ class VllmEngine:
             **(defaults | spec.engine_args),
         )
         self.environment = describe_environment(current_platform.device_type, vllm=vllm.__version__)
+        if self._adapter and self._first_logprobs(self._adapter) == self._first_logprobs(None):
+            # vLLM skips an adapter's weights whose names match no module, and only logs it.
+            raise EngineError(
+                "its adapter changes nothing: it is untrained, or its weights' names are not this "
+                "model's. Check `id`, or merge the two into one folder"
+            )
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Outcome]:
+    def _first_logprobs(self, adapter: Any) -> dict[int, float]:
+        from vllm import SamplingParams
+
+        prompt = {"prompt_token_ids": self._encoder.encode("", "What is 2 + 3?").token_ids}
+        settings = SamplingParams(temperature=0, max_tokens=1, logprobs=5)
+        (output,) = self._llm.generate([prompt], settings, lora_request=adapter, use_tqdm=False)
+        return {token: each.logprob for token, each in output.outputs[0].logprobs[0].items()}
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
         engine = self._llm.llm_engine
         # Enough waiting requests to fill any free slot, without queueing a million at once.
         window = 4 * engine.vllm_config.scheduler_config.max_num_seqs
@@ -49,9 +61,8 @@ class VllmEngine:
             for index, request in islice(waiting, window - len(in_flight)):
                 in_flight[index] = prompt = self._encoder.encode(request.system, request.user)
                 tokens = {"type": "token", "prompt_token_ids": list(prompt.token_ids)}
-                engine.add_request(
-                    str(index), tokens, _sampling_params(request), lora_request=self._adapter
-                )
+                settings = _sampling_params(request, self._encoder.stop_tokens(request.stop))
+                engine.add_request(str(index), tokens, settings, lora_request=self._adapter)
             if not engine.has_unfinished_requests():
                 return
             for output in engine.step():
@@ -60,7 +71,7 @@ class VllmEngine:
                     yield index, _outcome(output.outputs[0], in_flight.pop(index))
 
 
-def _sampling_params(request: Request) -> Any:
+def _sampling_params(request: Request, stop_tokens: list[int]) -> Any:
     from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
     return SamplingParams(
@@ -75,6 +86,7 @@ def _sampling_params(request: Request) -> Any:
         repetition_penalty=1.0,
         max_tokens=request.max_tokens,
         stop=list(request.stop),
+        stop_token_ids=stop_tokens,
         structured_outputs=(
             StructuredOutputsParams(choice=list(request.allowed)) if request.allowed else None
         ),
@@ -82,7 +94,7 @@ def _sampling_params(request: Request) -> Any:
     )
 
 
-def _outcome(completion: Any, prompt: Prompt) -> Reply | Failure:
+def _outcome(completion: Any, prompt: Prompt) -> Outcome:
     if completion.finish_reason not in ("stop", "length") or completion.text is None:
         return Failure(f"vLLM ended it with finish reason `{completion.finish_reason}`")
     return Reply(
@@ -105,6 +117,7 @@ def _adapter(spec: ModelSpec) -> tuple[Any, dict[str, Any]]:
         folder = snapshot_download(
             folder, revision=spec.adapter_revision, allow_patterns="adapter*"
         )
-    rank = json.loads(Path(folder, "adapter_config.json").read_bytes())["r"]
+    config = json.loads(Path(folder, "adapter_config.json").read_bytes())
+    rank = max([config["r"], *(config.get("rank_pattern") or {}).values()])
     supported = next((size for size in _LORA_RANKS if size >= rank), rank)
     return LoRARequest("adapter", 1, folder), {"enable_lora": True, "max_lora_rank": supported}
