@@ -48,6 +48,7 @@ _RESERVED_ARGUMENTS = {
     "chat_template": "cannot be pinned apart from the model. Save it in the model's folder.",
     "generation_config": "is not used: `decoding` sets every sampling field. Remove it.",
     "override_generation_config": "is not used: `decoding` sets every sampling field. Remove it.",
+    "skip_tokenizer_init": "would leave every reply without its text. Remove it.",
     "hf_token": _SECRET,
     "token": _SECRET,
     "api_key": "would put a secret in the study. Name its variable in `api_key_env` instead.",

@@ -28,7 +28,7 @@ from evalplan.study.workload import Workload
 class Collector:
     """A context manager, since models stay loaded from one `fill` to the next.
 
-    It collects for `models`, by default all, which the caller has claimed. Of the others it reads
+    It collects for `models`, which the caller has claimed. Of the others it reads
     the grades that their own processes have saved.
     """
 
@@ -38,14 +38,12 @@ class Collector:
         current: Protocol,
         workload: Workload,
         progress: Progress,
-        keep_loaded: bool = False,
         *,
-        models: Sequence[str] | None = None,
-        placement: Placement | None = None,
+        models: Sequence[str],
+        placement: Placement,
     ) -> None:
         self._study, self._current, self._workload = study, current, workload
-        self._progress, self._own = progress, models or list(study.protocol.models)
-        self._placement = placement or Placement(progress, keep_loaded)
+        self._progress, self._own, self._placement = progress, models, placement
         answers_file = partial(study.folder.answers, workload.stage)
         self._collection = Collection(
             self._placement, workload.plan_hash, answers_file, self._record_run

@@ -92,6 +92,7 @@ def test_anchors_and_merges():
         ({"models": '{a: x/y, "b\\e[31m": x/z}'}, "printable"),
         ({"engine": "sglang"}, "line 4: engine must be 'vllm'"),
         ({"engine_args": "{hf_token: abc}"}, "secret"),
+        ({"engine_args": "{skip_tokenizer_init: true}"}, "without its text"),
         ({"decoding": "{samples: five}"}, "decoding.samples must be a whole number, not `five`"),
         ({"decoding": "{samples: true}"}, "decoding.samples must be a whole number"),
         ({"decoding": "{samples: 2.5}"}, "decoding.samples must be a whole number"),
