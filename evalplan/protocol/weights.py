@@ -45,7 +45,8 @@ def require_unchanged(folder: str, digests: dict[str, str], field: str) -> None:
     if changed := sorted({name for name, _ in found.items() ^ digests.items()}):
         raise StageRefusedError(
             f"{field}: {', '.join(changed)} in {folder} changed since the study was frozen. "
-            "Restore the folder, or adopt it with `evalplan amend --reason TEXT`."
+            "Restore the folder, adopt it with `evalplan amend --reason TEXT`, or copy "
+            "protocol.yaml to a new study."
         )
 
 

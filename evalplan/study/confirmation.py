@@ -16,6 +16,7 @@ from evalplan.study.collecting import Collector
 from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.frozen import open_study
+from evalplan.study.integrity import require_same_weights
 from evalplan.study.models import chosen_models
 from evalplan.study.outcome import check_results, outcome_sentences, replay_confirmation
 from evalplan.study.proof_of_order import require_token
@@ -74,7 +75,7 @@ def run_confirmation(
     models in memory between looks, and changes no result. `models` and `ray` are as in
     `run_pilot`: a call with `models` goes on until a look needs answers of other models.
     """
-    place = StudyFolder(folder)
+    place, progress = StudyFolder(folder), progress or Progress()
     place.require_protocol()
     if not place.is_planned:
         first = "commit-plan" if place.scores("pilot").exists() else "run-pilot"
@@ -88,10 +89,13 @@ def run_confirmation(
         committed = open_plan(study)
         plan = committed.plan
         require_token(study)
+        if place.has_answers("confirmation"):
+            require_same_weights(study, current, own)
         owed: dict[str, int] = {}
-        if not place.results.exists():
+        if place.results.exists():
+            progress.note("This study was finished earlier, so no model is asked again.")
+        else:
             workload, course = confirmation_workload(study, plan, committed.hash), Course(plan)
-            progress = progress or Progress()
             placement = placement_for(ray, progress, keep_loaded)
             collector = Collector(
                 study, current, workload, progress, models=own, placement=placement

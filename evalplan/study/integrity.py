@@ -11,10 +11,12 @@ from evalplan.protocol.reading import read_protocol
 from evalplan.protocol.schema import Protocol
 from evalplan.protocol.sources import local_path
 from evalplan.protocol.split import content_key, split_rows
+from evalplan.protocol.weights import require_unchanged
 from evalplan.records import Record, differences, digest_file
 from evalplan.study.checklist import Checklist
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy, ItemIndex
+from evalplan.study.models import pinned_spec
 
 # Far above what another numpy or scipy changes, and far below what would change a reading.
 RECOMPUTED_TOLERANCE = 1e-7
@@ -102,3 +104,11 @@ def check_protocol(study: FrozenStudy, checklist: Checklist, look_outside: bool)
         if digest_file(path) != study.lock.benchmarks[name].source.sha256:
             checklist.fault("protocol", f"{benchmark.path} is not the file that was frozen.")
     return current
+
+
+def require_same_weights(study: FrozenStudy, current: Protocol, models: Iterable[str]) -> None:
+    """Stored answers load no model, and must not pass for those of a new build in its folder."""
+    for model in models:
+        for folder, digests in pinned_spec(study, current, model).folders.items():
+            if Path(folder).is_dir():
+                require_unchanged(folder, digests, f"models.{model}")

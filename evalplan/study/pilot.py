@@ -17,6 +17,7 @@ from evalplan.study.committed import open_plan, unchanged_protocol
 from evalplan.study.folder import PathLike, StudyFolder
 from evalplan.study.freeze import freeze
 from evalplan.study.frozen import FrozenStudy, open_study
+from evalplan.study.integrity import require_same_weights
 from evalplan.study.models import chosen_models
 from evalplan.study.review import trusted_pilot
 from evalplan.study.server_warnings import server_warnings
@@ -73,6 +74,8 @@ def run_pilot(
             study = _frozen(place, protocol, placement)
             held.enter_context(place.claiming(own))
         current = unchanged_protocol(study)
+        if place.has_answers("pilot"):
+            require_same_weights(study, current, own)
         workload = pilot_workload(study)
         owed: dict[str, int] = {}
         if not (place.is_planned or place.scores("pilot").exists()):

@@ -61,7 +61,9 @@ def test_a_whole_study_on_screen_keeps_names_as_text(lab):
     plan = run("commit-plan", study).stdout
     assert (study / "plan.sha256").read_text()[:64] in plan
     assert "Publish the hash" in plan
-    assert "[bold]x[/] is better than :smile:" in run("run-confirmation", study).stdout
+    first, again = (run("run-confirmation", study) for _ in range(2))
+    assert "[bold]x[/] is better than :smile:" in first.stdout
+    assert ["finished earlier" in each.stderr for each in (first, again)] == [False, True]
     assert "Audit passed." in run("audit", study).stdout
     assert "Next: evalplan audit" in run("status", study).stdout
     edit_lines(

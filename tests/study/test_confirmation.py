@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
@@ -103,6 +105,26 @@ def test_refused_before_a_model_loads_when_anything_bound_has_changed(lab, named
     with pytest.raises(StageRefusedError, match=named):
         evalplan.run_confirmation(study)
     assert len(lab.loads) == 2
+
+
+@pytest.mark.parametrize("stage", [evalplan.run_pilot, evalplan.run_confirmation])
+def test_a_finished_stage_does_not_vouch_for_a_new_build_in_the_same_folder(lab, stage):
+    study = lab.finished()
+    finished = stage(study)
+    CHANGES["config.json"](study)
+    with pytest.raises(StageRefusedError, match=r"models\.poor: config\.json .* a new study"):
+        stage(study)
+    assert evalplan.audit(study).ok
+    shutil.rmtree(study / "weights")
+    assert stage(study) == finished
+
+
+def test_a_resumed_stage_checks_the_weights_of_a_model_that_has_answered_everything(lab):
+    study = lab.planned()
+    evalplan.run_confirmation(study, models="poor")
+    CHANGES["config.json"](study)
+    with pytest.raises(StageRefusedError, match=r"models\.poor"):
+        evalplan.run_confirmation(study)
 
 
 def test_a_grader_that_reads_nothing_is_not_passed_off_as_equivalence(lab):
