@@ -1,6 +1,8 @@
 """The `evalplan` command, and the three stages as commands of their own."""
 
+import io
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -14,6 +16,9 @@ from evalplan.cli.leaderboard import leaderboard
 from evalplan.cli.power import power
 from evalplan.cli.report import report
 from evalplan.version import __version__
+
+# Python's own 1 would read as a failed claim or audit.
+CRASHED = 5
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for study_command in (
@@ -48,17 +53,25 @@ def _options(
     """Preregistered comparisons of language models."""
 
 
-def main() -> None:
-    app()
+def main(*command: str) -> None:
+    # A pipe on Windows, or an old locale, has no minus sign and no Greek letters.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
+    try:
+        app([*command, *sys.argv[1:]], prog_name="evalplan")
+    except Exception:
+        traceback.print_exc()
+        sys.exit(CRASHED)
 
 
 def run_pilot_main() -> None:
-    app(["run-pilot", *sys.argv[1:]], prog_name="evalplan")
+    main("run-pilot")
 
 
 def commit_plan_main() -> None:
-    app(["commit-plan", *sys.argv[1:]], prog_name="evalplan")
+    main("commit-plan")
 
 
 def run_confirmation_main() -> None:
-    app(["run-confirmation", *sys.argv[1:]], prog_name="evalplan")
+    main("run-confirmation")

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from evalplan.cli.app import app
+from evalplan.cli.app import app, run_confirmation_main
 from tests.support.lab import edit_lines
 
 
@@ -103,3 +104,21 @@ def test_the_stages_are_commands_of_their_own(command, tmp_path):
     result = subprocess.run([program, "--json"], cwd=tmp_path, capture_output=True, check=False)
     assert result.returncode == 2
     assert "no protocol.yaml" in json.loads(result.stdout)["error"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_gate_passes_where_output_is_not_utf8_by_default(lab, encoding):
+    study = lab.finished(claims=[{"model": "good", "baseline": "poor", "at_least": -0.2}])
+    program = Path(sys.executable).with_name("run-confirmation")
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    printed = subprocess.check_output([program, study], env=environment).decode()
+    assert "Claim good − poor ≥ -20.0 points on sums: pass" in printed
+
+
+def test_a_crash_does_not_exit_as_a_failed_claim_does(monkeypatch, capsys):
+    monkeypatch.setattr("evalplan.run_confirmation", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(sys, "argv", ["run-confirmation"])
+    with pytest.raises(SystemExit) as ended:
+        run_confirmation_main()
+    assert ended.value.code == 5
+    assert "ZeroDivisionError" in capsys.readouterr().err
