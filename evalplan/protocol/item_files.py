@@ -22,25 +22,31 @@ class Row:
     """The file and line, for messages."""
     cells: dict[str, Any]
     """By column key."""
+    present: Set[str]
+    """The keys of all its columns, wanted or not."""
     may_use_decimal_comma: bool = False
 
 
 def keyed_row(where: str, cells: Any, columns: Set[str], decimal_comma: bool = False) -> Row:
     """A row with only the wanted `columns`, found whatever their case and spacing."""
     pairs = list(cells.items()) if isinstance(cells, Mapping) else cells
-    wanted = [(column_key(name), value) for name, value in pairs if column_key(name) in columns]
+    keyed = [(column_key(name), value) for name, value in pairs]
+    wanted = [(key, value) for key, value in keyed if key in columns]
     found = dict(wanted)
     if len(found) < len(wanted):
         raise InputError(f"{where}: two columns have the same name. Rename one.")
     for column in sorted(columns - found.keys()):
         raise _no_column(where, column, [name for name, _ in pairs])
-    return Row(where, found, decimal_comma)
+    return Row(where, found, {key for key, _ in keyed}, decimal_comma)
 
 
 def file_rows(path: Path, columns: Set[str]) -> Iterator[Row]:
     suffix = path.suffix.lower()
     if suffix not in _READERS:
-        raise InputError(f"{path.name}: items must be in a {', '.join(_READERS)} file.")
+        raise InputError(
+            f"{path.name}: items must be in a {', '.join(_READERS)} file. "
+            "Save a spreadsheet as CSV UTF-8."
+        )
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path.name} is past the limit of {MAX_BYTES:,} bytes.")
     try:
@@ -146,7 +152,8 @@ def _no_column(where: str, column: str, present: list[str]) -> InputError:
     listed = ", ".join(name[:40] for name in present[:20] if name) or "none"
     return InputError(
         f"{where} has no column `{column}`; its columns are: {listed}. Name the right one in the "
-        f"benchmark. If {{{column}}} in the prompt is meant as text, double its braces."
+        f"benchmark's `reference` or `prompt`. If {{{column}}} in the prompt is meant as text, "
+        "double its braces."
     )
 
 

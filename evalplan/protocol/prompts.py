@@ -1,7 +1,7 @@
 """Prompt templates, and what one model is asked on one benchmark."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from evalplan.delimited import column_key
@@ -13,6 +13,9 @@ CHOICES = "choices"
 MAX_PROMPT_CHARACTERS = 16_000_000
 # Narrower than str.format, so that \boxed{} and JSON examples need no escaping.
 _PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}|\{ ?([^\W\d][\w .-]*)\}")
+# With any index or format after the name, and never the argument of a LaTeX command.
+_IN_BRACES = re.compile(r"(?<![\w}^])\{([^{}]+?)(?:\[[^{}]{0,80}|[:!]\S{1,8}?)?\}")
+_NAMES = "Only a column named with letters, digits, spaces, `_`, `.` and `-` can be filled in."
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ def check_prompts(protocol: Protocol) -> None:
                 where = f"The prompt of models.{model} for {name}"
             if not asked.placeholders:
                 raise InputError(
-                    f"{where} is the same for every item. Add a {{column}}, in single braces."
+                    f"{where} is the same for every item. Add a {{column}}, in single braces. "
+                    f"{_NAMES}"
                 )
             if asked.placeholders == {CHOICES} and benchmark.choices and "{{" in asked.prompt:
                 raise InputError(f"{where} shows only the options. A column takes single braces.")
@@ -84,3 +88,27 @@ def check_prompts(protocol: Protocol) -> None:
                 or asked.placeholders >= set(map(column_key, benchmark.choices))
             ):
                 raise InputError(f"{where} does not show the options. Add {{choices}} to it.")
+
+
+def check_unfilled(protocol: Protocol, benchmark: str, columns: Set[str]) -> None:
+    """Refuse braces that name one of the source's `columns`, and would reach a model as text."""
+    # "Reply with {answer}" shows a format.
+    columns = columns - {column_key(protocol.benchmarks[benchmark].reference)}
+    to_prompt = "Only `prompt` is filled in, so move it there, or use other brackets for text."
+    for model in protocol.models:
+        asked = wording(protocol, model, benchmark)
+        for key, text, fix in (
+            (
+                "prompt",
+                _PLACEHOLDER.sub(" ", asked.prompt),
+                f"{_NAMES} It takes no index or format. For text, double the braces.",
+            ),
+            ("system", asked.system, to_prompt),
+            ("few_shot", asked.few_shot, to_prompt),
+        ):
+            for match in _IN_BRACES.finditer(text):
+                if column_key(match[1]) in columns:
+                    raise InputError(
+                        f"On {benchmark}, {match[0]} in `{key}` would reach {model} as it is "
+                        f"written, without the column's value. {fix}"
+                    )

@@ -1,6 +1,7 @@
 """Reading, splitting and pinning one benchmark."""
 
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from evalplan.errors import GraderError, InputError
@@ -9,7 +10,7 @@ from evalplan.protocol.grader_pins import GraderPin, load_grader, pin_graders
 from evalplan.protocol.items import Item, build_items, needed_columns
 from evalplan.protocol.lock import BenchmarkPin, frozen_part
 from evalplan.protocol.model_schema import Prompting
-from evalplan.protocol.prompts import prompt_columns
+from evalplan.protocol.prompts import check_unfilled, prompt_columns
 from evalplan.protocol.schema import Protocol
 from evalplan.protocol.sources import local_path, open_source
 from evalplan.protocol.split import content_key, split_rows
@@ -37,6 +38,7 @@ def pin_benchmark(
         old, pin = previous.protocol.benchmarks[name], previous.lock.benchmarks[name]
         if _has_the_same_items(previous, protocol, name):
             items = previous.items[name]
+            check_unfilled(protocol, name, needed_columns(benchmark, shown))
             origins = [f"benchmarks.{name}, item {item.id}" for item in items]
             graders = _graders(name, benchmark, items, origins, root)
             index = previous.folder.read(ItemIndex, previous.folder.item_index(name))
@@ -47,7 +49,9 @@ def pin_benchmark(
         ):
             benchmark = benchmark.model_copy(update={"revision": pin.source.revision})
     source, rows = open_source(name, benchmark, needed_columns(benchmark, shown), root)
-    items, origins = build_items(benchmark, shown, rows)
+    first = list(islice(rows, 1))
+    check_unfilled(protocol, name, {key for row in first for key in row.present})
+    items, origins = build_items(benchmark, shown, chain(first, rows))
     contents = [content_key(item, shown) for item in items]
     chosen = split_rows(contents, benchmark.items, name)
     _check_repeats(items, contents, origins)

@@ -30,7 +30,7 @@ def demo(folder: PathLike = "demo-study", *, progress: Progress | None = None) -
     if not place.protocol.exists():
         init(folder, template="demo")
     elif place.protocol.read_bytes() != template_text("demo").encode():
-        raise StageRefusedError(f"{place.root} holds another study. Name a new folder.")
+        raise StageRefusedError(f"There is another study in {place}. Name a new folder.")
     pilot = run_pilot(folder, progress=progress)
     plan = commit_plan(folder)
     confirmation = run_confirmation(folder, progress=progress)

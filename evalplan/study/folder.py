@@ -44,6 +44,10 @@ class StudyFolder:
         self.report = self.root / "report.html"
         self._scratch = self.root / ".evalplan"
 
+    def __str__(self) -> str:
+        """For messages, where a dot would read as punctuation."""
+        return "the current folder" if self.root == Path() else str(self.root)
+
     def items(self, benchmark: str) -> Path:
         return self.root / "items" / f"{_file_stem(benchmark)}.jsonl"
 
@@ -124,7 +128,7 @@ class StudyFolder:
     def require_protocol(self) -> None:
         if not self.protocol.is_file():
             raise InputError(
-                f"There is no protocol.yaml in {self.root}. Give the study's folder, or start a "
+                f"There is no protocol.yaml in {self}. Give the study's folder, or start a "
                 "study with `evalplan init DIR`."
             )
 
@@ -181,7 +185,7 @@ class StudyFolder:
 
     def exclusive(self, wait: bool = False) -> AbstractContextManager[None]:
         """Keep a second process from freezing, planning or finishing at the same time."""
-        refusal = f"Another evalplan process is working in {self.root}. Wait for it to end."
+        refusal = f"Another evalplan process is working in {self}. Wait for it to end."
         return _locked(self._scratch / "study.lock", wait, refusal)
 
     @contextmanager
@@ -191,7 +195,7 @@ class StudyFolder:
             for model in models:
                 refusal = (
                     f"Another evalplan process is collecting the answers of {model} in "
-                    f"{self.root}. Wait for it to end, or choose other models with --models."
+                    f"{self}. Wait for it to end, or choose other models with --models."
                 )
                 path = self._scratch / "models" / f"{_file_stem(model)}.lock"
                 claims.enter_context(_locked(path, False, refusal))

@@ -1,6 +1,6 @@
 """Freezing a protocol. Everything is read and checked before anything is written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalplan.errors import InputError, StageRefusedError
@@ -12,12 +12,14 @@ from evalplan.protocol.sources import local_path
 from evalplan.protocol.weights import WeightsPin, folder_digests, pin_weights
 from evalplan.records import digest, to_document, to_line
 from evalplan.runner.placement import Placement
-from evalplan.study.benchmark_pins import pin_benchmark
+from evalplan.study.benchmark_pins import PinnedBenchmark, pin_benchmark
 from evalplan.study.folder import StudyFolder
 from evalplan.study.frozen import FrozenStudy
 from evalplan.study.models import model_spec
 from evalplan.study.workload import Workload
 from evalplan.version import __version__
+
+_SHOWN_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def draft_study(
     for name, benchmark in pinned.items():
         files[folder.items(name)] = b"".join(map(to_line, benchmark.items))
         files[folder.item_index(name)] = to_document(benchmark.index)
+        progress.note(f"{name}: {_example(protocol, name, benchmark)}")
         if benchmark.pin.duplicates:
             progress.note(f"{name}: left out {benchmark.pin.duplicates:,} repeats of other items.")
     _refuse_to_overwrite(folder, files, previous)
@@ -147,6 +150,20 @@ def _as_pinned(previous: FrozenStudy | None, protocol: Protocol, name: str) -> P
         kept["adapter_revision"] = pin.adapter.revision
     model = protocol.models[name].model_copy(update=kept)
     return protocol.model_copy(update={"models": protocol.models | {name: model}})
+
+
+def _example(protocol: Protocol, name: str, benchmark: PinnedBenchmark) -> str:
+    """A wrong column or grader is plain to see here, and costs a whole pilot otherwise."""
+    pin, item = benchmark.pin, benchmark.items[0]
+    asked = replace(wording(protocol, next(iter(protocol.models)), name), few_shot="")
+    prompt, reference = (
+        repr(text[:_SHOWN_CHARACTERS]) + "…" * (len(text) > _SHOWN_CHARACTERS)
+        for text in (asked.user_text(item.placeholders()), item.reference)
+    )
+    return (
+        f"{pin.pilot:,} pilot items and a pool of {pin.pool:,}, graded by {pin.graders[0].name}. "
+        f"The first asks {prompt}, and its reference is {reference}."
+    )
 
 
 def _described(pin: ModelPin) -> str:

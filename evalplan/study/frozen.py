@@ -65,7 +65,7 @@ class FrozenStudy:
 def open_study(folder: StudyFolder) -> FrozenStudy:
     if not folder.is_frozen:
         raise StageRefusedError(
-            f"There is no {folder.lock.name} in {folder.root}. Run `evalplan run-pilot` first."
+            f"There is no {folder.lock.name} in {folder}. Run `evalplan run-pilot` first."
         )
     lock = folder.read(Lock, folder.lock)
     history: tuple[Version, ...] = ()

@@ -24,9 +24,7 @@ class PlanCommit:
 
 def require_repository(folder: StudyFolder) -> None:
     if _read(folder, "rev-parse", "--git-dir") is None:
-        raise InputError(
-            f"--git needs {folder.root} to be in a git repository. Run `git init` there."
-        )
+        raise InputError(f"--git needs {folder} to be in a git repository. Run `git init` there.")
 
 
 def commit_files(folder: StudyFolder, names: list[str], message: str) -> str:

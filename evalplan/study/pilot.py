@@ -107,7 +107,8 @@ def _frozen(folder: StudyFolder, protocol: Protocol, placement: Placement) -> Fr
     begun = begun or bool(folder.versions())
     if begun and not folder.is_frozen:
         raise StageRefusedError(
-            f"{folder.root} holds answers or a plan, but {folder.lock.name} is missing. Restore it."
+            f"{folder.lock.name} is missing from {folder}, which holds answers or a plan. "
+            "Restore it."
         )
     if not folder.is_frozen:
         return freeze(folder, protocol, placement)

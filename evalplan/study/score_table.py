@@ -22,13 +22,15 @@ def read_scores(
     scored = [each for each in finished_stages(place) if place.scores(each).stat().st_size]
     chosen = next((s for s in reversed(scored) if stage in (None, s)), None)
     if chosen is None:
-        raise InputError(f"{place.root} has no finished {stage or 'stage'} to take scores from.")
+        raise InputError(
+            f"The study in {place} has no finished {stage or 'stage'} to take scores from."
+        )
     lock = place.read(Lock, place.lock)
     names = {name: [pin.name for pin in each.graders] for name, each in lock.benchmarks.items()}
     used = {name: grader or own[0] for name, own in names.items() if grader in (None, *own)}
     if not used:
         known = ", ".join(sorted({name for own in names.values() for name in own}))
-        raise InputError(f"{place.root} has no grader `{grader}`. Choose from: {known}.")
+        raise InputError(f"The study in {place} has no grader `{grader}`. Choose from: {known}.")
     rows = [
         (each.benchmark, each.model, each.item_id, each.sample, each.scores[used[each.benchmark]])
         for each in tested_scores(place, lock.protocol, chosen)

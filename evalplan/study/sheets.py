@@ -106,6 +106,11 @@ class Sheet:
         texts = self._text_hashes[:, self._tested]
         return texts.shape[1] > 1 and bool((texts == texts[:, :1]).all())
 
+    def repeats(self, other: "Sheet") -> bool:
+        """Whether the two gave the same text for every item and sample that they share."""
+        shared = min(len(self.filled), len(other.filled))
+        return np.array_equal(self._text_hashes[:shared], other._text_hashes[:shared])
+
 
 Sheets = dict[Cell, Sheet]
 

@@ -38,6 +38,7 @@ def stage_warnings(protocol: Protocol, sheets: Sheets) -> list[str]:
         if sheet.samples_never_vary
     ]
     for benchmark in protocol.benchmarks:
+        warnings += _twins(protocol, sheets, benchmark)
         warnings += _spoiled_gaps(protocol, sheets, benchmark)
         summaries = [_summary(sheet) for (_, name), sheet in sheets.items() if name == benchmark]
         if caveat := grading_caveat(summaries):
@@ -59,6 +60,17 @@ def grading_caveat(compared: list[ModelSummary]) -> str:
         whose = " and ".join(spoiled)
         return f"{whose} replies were truncated or unparsed, which can hide a gap. {fix}"
     return ""
+
+
+def _twins(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:
+    """A model compared with itself passes any gate."""
+    for a, b in protocol.pairs:
+        first, second = sheets.get((a, benchmark)), sheets.get((b, benchmark))
+        if first and second and first.repeats(second):
+            yield (
+                f"On {benchmark}, {a} and {b} gave the same text in every answer. Check that they "
+                "differ as you meant: in id, adapter or dtype, or in what their server loads."
+            )
 
 
 def _spoiled_gaps(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:

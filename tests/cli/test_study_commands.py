@@ -103,7 +103,7 @@ def test_the_stages_are_commands_of_their_own(command, tmp_path):
     program = Path(sys.executable).with_name(command)
     result = subprocess.run([program, "--json"], cwd=tmp_path, capture_output=True, check=False)
     assert result.returncode == 2
-    assert "no protocol.yaml" in json.loads(result.stdout)["error"]
+    assert "no protocol.yaml in the current folder." in json.loads(result.stdout)["error"]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])

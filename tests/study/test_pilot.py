@@ -1,11 +1,12 @@
 import json
+import re
 
 import pytest
 
 import evalplan
 from evalplan.errors import EngineError, GraderError, InputError, StageRefusedError
 from evalplan.study.folder import StudyFolder
-from tests.support.lab import read_lines, retype, snapshot, sums, write_lines
+from tests.support.lab import edit_lines, read_lines, retype, snapshot, sums, write_lines
 
 
 def test_one_greedy_and_k_sampled_answers_each_with_its_own_seed(lab):
@@ -149,6 +150,64 @@ def test_warnings(lab):
     assert "Every sampled answer of stuck" in same
     assert "cut's replies were truncated" in spoiled
     assert not evalplan.run_pilot(lab.study(folder="clean")).warnings
+
+
+def test_a_model_compared_with_itself_is_pointed_out(lab):
+    models = {name: {"accuracy": 0.7, "stream": "one"} for name in ("build", "same", "other")}
+    models["other"]["suffix"] = " Bye."
+    study = lab.planned(models)
+    for stage in (evalplan.run_pilot, evalplan.run_confirmation, evalplan.write_report):
+        (warning,) = stage(study).warnings
+        assert "build and same gave the same text in every answer" in warning
+
+
+def wide_study(lab, **wording):
+    study = lab.study(benchmarks={"sums": {"path": "sums.jsonl"} | wording})
+    more = {"Hint (EN)": "Add.", "context": "Sums.", "options": ["1", "2"], "a": 1, "b": 2}
+    edit_lines(study / "sums.jsonl", lambda rows: [row.update(more) for row in rows])
+    return study
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "named"),
+    [
+        ("prompt", "{Hint (EN)} {question}", "{Hint (EN)}"),
+        ("prompt", "{question} A. {options[0]}", "{options[0]}"),
+        ("prompt", "{question} {a:.2f}", "{a:.2f}"),
+        ("system", "Use this:{Context}", "{Context}"),
+        ("few_shot", "Q: {{question}}", "{question}"),
+    ],
+)
+def test_a_column_that_would_not_be_filled_in_is_refused(lab, key, text, named):
+    with pytest.raises(InputError, match=re.escape(f"{named} in `{key}` would reach good as")):
+        evalplan.run_pilot(wide_study(lab, **{key: text}))
+
+
+def test_an_amendment_cannot_bring_in_such_a_column(lab):
+    study = lab.piloted()
+    retype(study, "path: sums.jsonl", "path: sums.jsonl\n    system: 'Solve {question}'")
+    with pytest.raises(InputError, match="in `system` would reach"):
+        evalplan.amend(study, reason="a system prompt")
+
+
+def test_braces_that_are_meant_as_text_stay(lab):
+    system = r'Write \frac{a}{b}, x^{a}, {answer}, {context: none} or {"context": 1}.'
+    evalplan.run_pilot(wide_study(lab, system=system, prompt="{{Hint (EN)}} {1, 2} {question}"))
+    _, request = lab.requests[0]
+    assert request.system == system
+    assert request.user.startswith("{Hint (EN)} {1, 2} What is")
+
+
+def test_freezing_shows_the_grader_and_a_pilot_item(lab):
+    progress, notes = evalplan.Progress(), []
+    progress.note = notes.append
+    study = lab.study()
+    evalplan.run_pilot(study, progress=progress)
+    item = read_lines(study / "items/sums.jsonl")[0]
+    assert notes[1] == (
+        "sums: 24 pilot items and a pool of 276, graded by numeric. The first asks "
+        f"'What is {item['row']} + 7?', and its reference is '{item['row'] + 7}'."
+    )
 
 
 def test_odd_names_and_replies_round_trip(lab):
