@@ -160,6 +160,46 @@ def real_models(lab):
 
 
 @recipe
+def every_wording(lab):
+    rows = [
+        {
+            "No.": f"q{n}",
+            "Question": f"Café: what is {n} + 7?",
+            "Unit": "kg",
+            "Sum": f"#### {n + 7}",
+        }
+        | {"p": n + 7, "q": n + 8, "right": 1}
+        for n in range(60)
+    ]
+    # Repeats by case, spacing and composition, and two items that only look like one.
+    texts = ["CAFÉ:  what is 0 + 7?", "Cafe\u0301: what is 0 + 7?", "Maß 0 + 7?", "MASS 0 + 7?"]
+    texts += ["x² 0 + 7?", "x2 0 + 7?"]
+    rows += [rows[0] | {"No.": f"r{n}", "Question": text} for n, text in enumerate(texts)]
+    source = {"path": "sums.jsonl", "id": "no.", "items": {"pilot": 8, "pool": 50, "seed": 3}}
+    free = {
+        "prompt": "{ Question} In {unit}, as \\boxed{} or {{unit}}.",
+        "system": "Be brief.",
+        "few_shot": "One and one? Two. \n",
+        "stop": ["\n\n"],
+        "reference": "sum",
+        "reference_after": "####",
+        "extra_columns": ["p"],
+    }
+    listed = {"prompt": "{question}\n{choices}", "choices": ["p", "q"], "labels": ["7", "8"]}
+    listed |= {"reference": "right", "reference_is": "index-from-1"}
+    own = {"system": "Add.", "max_tokens": 9, "benchmarks": {"free": {"prompt": "Q: {question}"}}}
+    study = lab.study(
+        {"good": 0.8, "poor": {"accuracy": 0.4, "protocol": own}},
+        benchmarks={"free": source | free, "listed": source | listed},
+        decoding={"samples": 2, "temperature": 1.1, "top_p": 0.9, "top_k": 40, "seed": 5},
+        items={"order": "hash"},
+        plan={"rule": "fixed", "smallest_effect": "auto", "alpha": 0.1, "power": 0.9},
+    )
+    write_lines(study / "sums.jsonl", rows)
+    return in_full(study)
+
+
+@recipe
 def half_piloted(lab):
     return interrupted(lab, evalplan.run_pilot, lab.study(rows=120), after=130)
 

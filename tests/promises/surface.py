@@ -15,8 +15,11 @@ from pydantic import BaseModel
 import evalplan
 from evalplan.cli.app import app
 from evalplan.protocol import graders, presets, templates
+from evalplan.protocol.arithmetic import arithmetic_problems
 from evalplan.protocol.model_schema import SPEED_ARGUMENTS
 from evalplan.protocol.schema import Protocol
+from evalplan.protocol.server_schema import ServerArguments
+from evalplan.records import digest_values
 
 PROJECT = Path(__file__).parents[2]
 NAMES = sorted(set(evalplan.__all__) - {"__version__"})
@@ -33,6 +36,35 @@ def surface():
     yield from (f"preset {name}" for name in presets.PRESETS)
     yield from (f"speed setting {name}" for name in sorted(SPEED_ARGUMENTS))
     yield from (f"template {p.stem}" for p in sorted(Path(*templates.__path__).glob("*.yaml")))
+    yield from _defaults()
+    problems = list(itertools.islice(arithmetic_problems(), 2000))
+    yield f"generator arithmetic begins with {digest_values(problems)}"
+
+
+def _defaults():
+    """A stored protocol.yaml that leaves a key out must still match its lock."""
+    sources = {"dataset": {"dataset": "d"}, "generator": {"generator": "arithmetic"}}
+    sources |= {f"preset {name}": {"preset": name} for name in presets.PRESETS}
+    least = Protocol(
+        models={"a": "a", "b": "b"},
+        benchmarks={"path": {"path": "p"}} | sources,
+        claims=[{"model": "a", "baseline": "b", "at_least": -0.1}],
+    ).model_dump()
+    del least["models"]["b"]
+    plain = least["benchmarks"]["path"]
+    for name in sources:
+        own = least["benchmarks"][name]
+        least["benchmarks"][name] = {key: own[key] for key in own if own[key] != plain[key]}
+    least |= {"claims": least["claims"][0], "server": ServerArguments().model_dump()}
+    yield from _leaves("default ", least)
+
+
+def _leaves(start, values):
+    for key, value in values.items():
+        if value and isinstance(value, dict):
+            yield from _leaves(f"{start}{key}.", value)
+        else:
+            yield f"{start}{key} = {value!a}"
 
 
 def _packaging():
@@ -110,7 +142,10 @@ def _value(path, hint, described):
             yield from _fields(path, kind, described)
         else:
             plain.append("None" if kind is types.NoneType else kind.__name__)
-    if plain:
+    if path.startswith("protocol."):
+        # A key may come to take more, while a result that may hold more can break its reader.
+        yield from (f"{path}: {kind}" for kind in plain)
+    elif plain:
         yield f"{path}: {' | '.join(plain)}"
 
 

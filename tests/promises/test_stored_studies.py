@@ -1,5 +1,6 @@
 """A study stored by a release opens whole in every later one. Never remake one to pass a test."""
 
+import csv
 import json
 import shutil
 
@@ -10,11 +11,19 @@ from tests.promises.store_studies import RECIPES, STUDIES, outcome
 from tests.support.lab import snapshot
 
 HALF_FINISHED = ["half-piloted", "piloted", "half-confirmed"]
+STORED = sorted(path.stem for path in STUDIES.glob("*.json"))
+SCORE_COLUMNS = {"stage", "benchmark", "model", "item_id", "sample", "score"}
+ANSWER_COLUMNS = {"greedy", "parsed", "finish_reason", "reference", "text", "reasoning", "seed"}
+ANSWER_COLUMNS |= {"prompt_tokens", "reply_tokens", "seconds"}
 
 
 def unpacked(name, tmp_path):
     shutil.unpack_archive(STUDIES / f"{name}.zip", tmp_path / name)
     return tmp_path / name, json.loads((STUDIES / f"{name}.json").read_text())
+
+
+def columns(table):
+    return set(next(csv.reader(table.read_text(encoding="utf-8-sig").splitlines())))
 
 
 def assert_concludes(result, expected):
@@ -23,7 +32,11 @@ def assert_concludes(result, expected):
     assert found["comparisons"] == [pytest.approx(each) for each in expected["comparisons"]]
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name not in HALF_FINISHED])
+def test_each_recipe_has_its_study_and_each_study_its_recipe():
+    assert sorted(RECIPES) == STORED
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name not in HALF_FINISHED])
 def test_a_finished_study_audits_and_shows_its_results(name, tmp_path):
     study, expected = unpacked(name, tmp_path)
     audit = evalplan.audit(study, expect=expected["plan_hash"], allow_code=True)
@@ -31,6 +44,12 @@ def test_a_finished_study_audits_and_shows_its_results(name, tmp_path):
     assert (audit.findings.unchanged.holds, audit.findings.recomputed.holds) == (True, True)
     assert evalplan.status(study).state == "finished"
     assert_concludes(evalplan.run_confirmation(study), expected)
+    assert evalplan.write_report(study, markdown=True).ok
+    scores, answers, text = (tmp_path / file for file in ("scores.csv", "answers.csv", "plan.md"))
+    evalplan.export(study, scores=scores, answers=answers, preregistration=text)
+    assert columns(scores) >= SCORE_COLUMNS
+    assert columns(answers) >= SCORE_COLUMNS | ANSWER_COLUMNS
+    assert expected["plan_hash"] in text.read_text()
 
 
 def test_a_timestamp_still_proves_the_order(tmp_path):
