@@ -45,9 +45,13 @@ class _TerminalProgress(Progress):
         say(self._console, text)
 
     def begin(self, stage: str, stored: int, total: int) -> None:
+        if stage == self._stage:
+            self.note(f"Not decided yet. The next look needs {total:,} answers in all.")
+        else:
+            until = " before it looks at the gaps" * (stage == "confirmation")
+            resuming = f", resuming after {stored:,}" if stored else ""
+            self.note(f"The {stage} needs {total:,} answers{until}{resuming}.")
         self._stage, self._stored, self._total = stage, stored, total
-        resuming = f", resuming after {stored:,}" if stored else ""
-        self.note(f"The {stage} needs {total:,} answers{resuming}.")
 
     def loading(self, model: str) -> None:
         self._model = model

@@ -142,21 +142,23 @@ def _show_pilot_figures(console: Console, result: PlanResult) -> None:
 
 def _show_sizes(console: Console, result: PlanResult) -> None:
     at_k = f"k = {result.samples}" if result.samples else "this plan"
-    headers = [
-        "status",
-        "power\nfor gap",
-        "fresh\nitems",
-        f"needs,\n{at_k}",
-        "needs,\nk = 1",
-        "needs,\ngreedy",
-    ]
-    rows = [
-        [c.benchmark, c.model_a, c.model_b, c.status, powered_gap(c, result.settings.rule)]
-        + [count(n) for n in (c.items, c.required_items, c.required_items_k1)]
-        + [count(c.greedy.required_items), count(c.items_for_one_point)]
+    # At one sample an item, the first two are one column.
+    needs = [
+        {
+            at_k: c.required_items,
+            "k = 1": c.required_items_k1,
+            "greedy": c.greedy.required_items,
+            "1 point": c.items_for_one_point,
+        }
         for c in result.comparisons
     ]
-    print_table(console, [*_PAIR, *headers, "needs,\n1 point"], rows, labels=4)
+    headers = ["status", "power\nfor gap", "fresh\nitems", *(f"needs,\n{at}" for at in needs[0])]
+    rows = [
+        [c.benchmark, c.model_a, c.model_b, c.status, powered_gap(c, result.settings.rule)]
+        + [count(n) for n in (c.items, *own.values())]
+        for c, own in zip(result.comparisons, needs, strict=True)
+    ]
+    print_table(console, _PAIR + headers, rows, labels=4)
 
 
 def _show_looks(console: Console, result: PlanResult) -> bool:
@@ -172,6 +174,9 @@ def show_confirmation(console: Console, result: ConfirmationResult) -> None:
     say(console, f"Confirmation: {result.answers:,} answers under plan {result.plan_hash}", "bold")
     if result.models:
         _show_models(console, result.models)
+        asked = {(m.model, m.benchmark): m.items for m in result.models}
+        if any(asked[cell] != c.items for c in result.comparisons if c.items for cell in c.cells):
+            say(console, "A test stopped at fewer items, so its gap need not match these rows.")
         say(console)
     rows = [
         [

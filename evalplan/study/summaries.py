@@ -43,7 +43,7 @@ def stage_warnings(protocol: Protocol, sheets: Sheets) -> list[str]:
         summaries = [_summary(sheet) for (_, name), sheet in sheets.items() if name == benchmark]
         if caveat := grading_caveat(summaries):
             warnings.append(f"On {benchmark}: {caveat}")
-    return warnings
+    return [*warnings, *_lax_margins(protocol, sheets)]
 
 
 def grading_caveat(compared: list[ModelSummary]) -> str:
@@ -52,13 +52,13 @@ def grading_caveat(compared: list[ModelSummary]) -> str:
     if compared and all(each.accuracy == 0 for each in compared):
         return f"Not one answer scored above zero, which hides any real gap. {fix}"
     spoiled = [
-        f"{max(each.truncated_rate, each.unparsed_rate):.0%} of {each.model}'s"
+        f"{each.truncated_rate:.0%} of {each.model}'s replies were truncated and "
+        f"{each.unparsed_rate:.0%} unparsed"
         for each in compared
         if max(each.truncated_rate, each.unparsed_rate) >= HIGH_RATE
     ]
     if spoiled:
-        whose = " and ".join(spoiled)
-        return f"{whose} replies were truncated or unparsed, which can hide a gap. {fix}"
+        return f"{'; '.join(spoiled)}. That can hide a gap, or open one. {fix}"
     return ""
 
 
@@ -71,6 +71,19 @@ def _twins(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:
                 f"On {benchmark}, {a} and {b} gave the same text in every answer. Check that they "
                 "differ as you meant: in id, adapter or dtype, or in what their server loads."
             )
+
+
+def _lax_margins(protocol: Protocol, sheets: Sheets) -> Iterator[str]:
+    """A gate can hardly fail if its baseline has little more to lose than the margin allows."""
+    for claim in protocol.claims:
+        for benchmark in claim.benchmarks or protocol.benchmarks:
+            sheet = sheets.get((claim.baseline, benchmark))
+            if sheet and 0 < (accuracy := sheet.scores().mean()) <= -2 * claim.at_least:
+                yield (
+                    f"On {benchmark}, {claim.baseline} scores only {accuracy:.1%}, so "
+                    f"{claim.model} could lose {min(1, -claim.at_least / accuracy):.0%} of that "
+                    "and stay within the margin. Narrow the margin, or use easier items."
+                )
 
 
 def _spoiled_gaps(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:

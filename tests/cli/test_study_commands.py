@@ -76,6 +76,21 @@ def test_a_whole_study_on_screen_keeps_names_as_text(lab):
     assert "\x1b" not in failed
 
 
+def test_later_looks_are_not_called_resuming_and_uneven_rows_are_explained(lab):
+    study = lab.planned({"a": 0.9, "b": 0.8, "c": 0.2}, plan={"smallest_effect": 0.15})
+    result = run("run-confirmation", study)
+    assert result.stderr.count("before it looks at the gaps.") == 1
+    assert "The next look needs" in result.stderr
+    assert "resuming" not in result.stderr
+    assert "need not match these rows" in result.stdout
+    assert "need not match" not in run("run-confirmation", lab.planned(folder="even")).stdout
+
+
+@pytest.mark.parametrize("samples", [0, 1, 3])
+def test_the_plan_shows_each_size_once(lab, samples):
+    assert run("commit-plan", lab.piloted(decoding={"samples": samples})).stdout.count("k = 1") == 1
+
+
 def test_exit_codes(lab, tmp_path):
     assert "evalplan init" in document("run-pilot", tmp_path / "none", code=2)["error"]
     assert not (tmp_path / "none").exists()

@@ -146,7 +146,9 @@ def test_warnings(lab):
     result = evalplan.run_pilot(lab.study(models))
     cut = result.models[1]
     assert cut.truncated_rate == cut.unparsed_rate == pytest.approx(1 - cut.accuracy)
-    same, spoiled, _ = result.warnings
+    same, spoiled, caveat = result.warnings
+    rate = f"{cut.truncated_rate:.0%}"
+    assert f"{rate} of cut's replies were truncated and {rate} unparsed." in caveat
     assert "Every sampled answer of stuck" in same
     assert "cut's replies were truncated" in spoiled
     assert not evalplan.run_pilot(lab.study(folder="clean")).warnings
@@ -159,6 +161,15 @@ def test_a_model_compared_with_itself_is_pointed_out(lab):
     for stage in (evalplan.run_pilot, evalplan.run_confirmation, evalplan.write_report):
         (warning,) = stage(study).warnings
         assert "build and same gave the same text in every answer" in warning
+
+
+@pytest.mark.parametrize(("at_least", "warned"), [(-0.5, 1), (-0.15, 1), (-0.05, 0), (0.3, 0)])
+def test_a_margin_that_a_broken_build_could_meet_is_pointed_out(lab, at_least, warned):
+    claim = {"model": "build", "baseline": "weak", "at_least": at_least, "expect": 0.5}
+    result = evalplan.run_pilot(lab.study({"build": 0.6, "weak": 0.2}, claims=[claim]))
+    accuracy = result.models[1].accuracy
+    loss = f"only {accuracy:.1%}, so build could lose {min(1, -at_least / accuracy):.0%} of that"
+    assert [loss in warning for warning in result.warnings] == [True] * warned
 
 
 def wide_study(lab, **wording):
