@@ -4,6 +4,7 @@ import doctest
 import re
 import shlex
 import shutil
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import urlopen
@@ -29,7 +30,7 @@ def tokens(page):
 
 
 def walks():
-    """Each block alone, but a page that begins a study in its first block is one walk."""
+    """Each block alone, until one begins a study: from there on, a page is one walk."""
     for page in PAGES:
         blocks = [
             token
@@ -37,10 +38,10 @@ def walks():
             if token.info in ("sh", "python") or token.content.startswith("# protocol.yaml")
             if not NOT_RUN.search(token.content)
         ]
-        if blocks and blocks[0].content.startswith("evalplan init"):
-            yield pytest.param(blocks, id=page.name)
-        else:
-            yield from (pytest.param([b], id=f"{page.name}:{b.map[0] + 1}") for b in blocks)
+        while blocks:
+            length = len(blocks) if blocks[0].content.startswith("evalplan init") else 1
+            yield pytest.param(blocks[:length], id=f"{page.name}:{blocks[0].map[0] + 1}")
+            del blocks[:length]
 
 
 def prepare_study(lab, text):
@@ -76,6 +77,8 @@ class Shell:
             case ("cd", folder):
                 shutil.copy("questions.csv", folder)
                 self._lab.monkeypatch.chdir(folder)
+            case ("trap", command, "EXIT"):
+                self._held.callback(self.run, command)
             case ("curl", "-H", _, "--data-binary", request, "-o", reply, url):
                 with urlopen(url, Path(request.removeprefix("@")).read_bytes()) as response:
                     Path(reply).write_bytes(response.read())
@@ -101,6 +104,21 @@ def test_the_commands_and_the_python_work(blocks, reader):
                 assert not doctest.DocTestRunner().run(example).failed
             else:
                 exec(block.content, {"evalplan": evalplan})
+
+
+@pytest.mark.parametrize("options", ["-c", "-ec"])
+@pytest.mark.parametrize("failing", [None, *STAGES])
+def test_the_gates_script_exits_as_its_stages_do(failing, options, tmp_path):
+    blocks = tokens(PROJECT / "docs/scripting.md")
+    (script,) = (b.content for b in blocks if b.info == "sh" and "run-confirmation" in b.content)
+    for name in ("evalplan", *STAGES):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho {name}\nexit {3 * (name == failing)}\n")
+        (tmp_path / name).chmod(0o755)
+    ran = subprocess.run(
+        ["/bin/sh", options, script], env={"PATH": str(tmp_path)}, capture_output=True, check=False
+    )
+    assert ran.returncode == (3 if failing else 0)
+    assert ran.stdout.endswith(b"evalplan\n")
 
 
 def anchors(page):
