@@ -103,6 +103,7 @@ def _plan_once(
                 "`evalplan amend --reason TEXT`."
             )
     pilot = committed.pilot if folder.is_planned else _pilot_to_plan_from(study)
+    _require_scoring_baselines(study, pilot)
     plan = build_plan(study, pilot, auto_effect, budget)
     if dry_run:
         return _result(plan, None, newly_committed=False)
@@ -111,6 +112,18 @@ def _plan_once(
     # Written last: with this file, the plan is committed.
     folder.write(folder.plan_hash, [f"{digest(document)}  {folder.plan.name}\n".encode()])
     return _result(plan, digest(document), newly_committed=True)
+
+
+def _require_scoring_baselines(study: FrozenStudy, pilot: Sheets) -> None:
+    """Otherwise a grader that reads nothing would pass every build."""
+    for claim in study.protocol.claims:
+        for benchmark in claim.benchmarks or study.protocol.benchmarks:
+            if claim.at_least < 0 and not pilot[claim.baseline, benchmark].scores().any():
+                raise StageRefusedError(
+                    f"On {benchmark}, {claim.baseline} scored zero on every pilot item, so any "
+                    "model would pass a claim to lose little against it. Check the grader, the "
+                    "prompt and max_tokens, then `evalplan amend --reason TEXT`."
+                )
 
 
 def _commit_to_git(study: FrozenStudy, plan_hash: str | None) -> str:

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -88,3 +89,12 @@ def test_no_plan_is_committed_after_its_data(lab):
     (study / "plan.sha256").unlink()
     with pytest.raises(StageRefusedError, match="after its data"):
         evalplan.commit_plan(study)
+
+
+@pytest.mark.parametrize(("margin", "refused"), [(-0.1, True), (0.1, False)])
+def test_a_gate_against_a_baseline_that_scores_nothing_is_refused(lab, margin, refused):
+    claim = {"model": "good", "baseline": "poor", "at_least": margin}
+    study = lab.piloted({"good": 0.5, "poor": -1}, claims=[claim])
+    with pytest.raises(StageRefusedError, match="scored zero") if refused else nullcontext():
+        evalplan.commit_plan(study)
+    assert (study / "plan.json").exists() != refused
