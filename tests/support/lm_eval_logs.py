@@ -20,7 +20,7 @@ def write_samples(folder, task, scores, stamp=EARLY, metrics=("acc",), question=
     return path
 
 
-def write_results(folder, model, stamp=EARLY, **fields):
-    path = folder / f"results_{stamp}.json"
+def write_results(folder, model, stamp=EARLY, stem="results", **fields):
+    path = folder / f"{stem}_{stamp}.json"
     path.write_text(json.dumps({"results": {}, "configs": {}, "model_name": model, **fields}))
     return path
