@@ -2,13 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager
 
 from evalplan.errors import GraderError
-from evalplan.protocol.graders import VERSIONS, Grade
-from evalplan.protocol.graders.registry import grade_all
+from evalplan.protocol.graders import VERSIONS
+from evalplan.protocol.graders.registry import doubtful
 from evalplan.protocol.items import Item
 from evalplan.runner.store import StoredAnswer
 from evalplan.study.answers import describe
@@ -24,7 +24,6 @@ MOST_WORKERS = 8
 _IDLE_SECONDS = 10
 
 Scored = tuple[StoredAnswer, Item, Score]
-Grades = Mapping[str, Grade]
 
 
 @contextmanager
@@ -46,14 +45,15 @@ class _Regrader:
         self._built_in = {name for name, own in rerun.items() if own.keys() <= VERSIONS.keys()}
         self._answers = self._bytes = self._workers = 0
         self._batch: list[Scored] = []
-        self._sent: deque[tuple[list[Scored], Future[list[Grades | None]]]] = deque()
+        self._sent: deque[tuple[list[Scored], Future[list[int]]]] = deque()
         self._pool: Executor | None = None
 
     def add(self, stored: StoredAnswer, item: Item, score: Score) -> None:
-        if not self._rerun.get(score.benchmark):
+        if not (graders := self._rerun.get(score.benchmark)):
             return
         self._answers += 1
-        if self._answers <= ANSWERS_IN_THIS_PROCESS or score.benchmark not in self._built_in:
+        all_built_in = score.benchmark in self._built_in and len(graders) == len(score.scores)
+        if self._answers <= ANSWERS_IN_THIS_PROCESS or not all_built_in:
             self._check(stored, item, score)
             return
         self._batch.append((stored, item, score))
@@ -74,23 +74,21 @@ class _Regrader:
             self._workers = max(1, min(loky.cpu_count() - 1, MOST_WORKERS))
             pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS)
             self._pool = self._held.enter_context(pool)
-        names = {benchmark: tuple(self._rerun[benchmark]) for benchmark in self._built_in}
         replies = [
-            (names[score.benchmark], stored.answer.text, item.reference, item.labels)
+            (stored.answer.text, item.reference, item.labels, score.scores, score.parsed)
             for stored, item, score in self._batch
         ]
         try:
-            self._sent.append((self._batch, self._pool.submit(grade_all, replies)))
+            self._sent.append((self._batch, self._pool.submit(doubtful, replies)))
         except BrokenExecutor:
             self._check_here(self._batch)
         self._batch, self._bytes = [], 0
 
     def _receive(self, all_but: int) -> None:
         while len(self._sent) > all_but:
-            batch, graded = self._sent.popleft()
+            batch, places = self._sent.popleft()
             try:
-                for scored, grades in zip(batch, graded.result(), strict=True):
-                    self._check(*scored, grades)
+                self._check_here([batch[place] for place in places.result()])
             except BrokenExecutor:
                 # A killed worker is no fault of the study's.
                 self._check_here(batch)
@@ -99,11 +97,9 @@ class _Regrader:
         for scored in batch:
             self._check(*scored)
 
-    def _check(
-        self, stored: StoredAnswer, item: Item, score: Score, grades: Grades | None = None
-    ) -> None:
+    def _check(self, stored: StoredAnswer, item: Item, score: Score) -> None:
         try:
-            grades = grades or grade_answer(stored, item, self._rerun[score.benchmark])
+            grades = grade_answer(stored, item, self._rerun[score.benchmark])
         except GraderError as error:
             self._report(str(error))
             return

@@ -13,6 +13,9 @@ from evalplan.protocol.graders.result import Grade, Grader
 
 _GRADES_KEPT = 1024
 
+GradedReply = tuple[str, str, Sequence[str] | None, Mapping[str, float], bool]
+"""Text, reference, labels, the score by each grader, and whether the first could parse it."""
+
 
 @dataclass(frozen=True)
 class _BuiltIn:
@@ -59,17 +62,19 @@ def built_in(name: str) -> Grader:
     return grader
 
 
-def grade_all(
-    replies: Sequence[tuple[Sequence[str], str, str, Sequence[str] | None]],
-) -> list[Mapping[str, Grade] | None]:
-    """Each reply's grades by the built-ins named before it. None where one of them fails."""
-    grader, graded = cache(built_in), list[Mapping[str, Grade] | None]()
-    for names, text, reference, labels in replies:
+def doubtful(replies: Sequence[GradedReply]) -> list[int]:
+    """The places of the replies that their built-in graders do not grade exactly as given."""
+    grader = cache(built_in)
+
+    def agrees(reply: GradedReply) -> bool:
+        text, reference, labels, scores, parsed = reply
         try:
-            graded.append({name: grader(name)(text, reference, labels, {}) for name in names})
+            grades = [grader(name)(text, reference, labels, {}) for name in scores]
         except EvalplanError:
-            graded.append(None)
-    return graded
+            return False
+        return grades[0].parsed == parsed and [g.score for g in grades] == [*scores.values()]
+
+    return [place for place, reply in enumerate(replies) if not agrees(reply)]
 
 
 def library_version(name: str) -> str | None:

@@ -1,8 +1,8 @@
 """The numbers of a passage, joined into terms: `20 - 8 = 12` is one term, and its value is 12."""
 
 import re
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from evalplan.protocol.graders.cues import OR_ELSE
 from evalplan.protocol.graders.markup import BOX_CLOSE, BOX_OPEN
@@ -51,8 +51,7 @@ _MEASURE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A number, or a chain of arithmetic. `value` is None if it names no single number."""
 
     start: int
