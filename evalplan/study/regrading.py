@@ -2,15 +2,16 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager
 
 from evalplan.errors import GraderError
 from evalplan.protocol.graders import VERSIONS
-from evalplan.protocol.graders.registry import doubtful
+from evalplan.protocol.graders.registry import GradedReply, doubtful
 from evalplan.protocol.items import Item
-from evalplan.runner.store import StoredAnswer
+from evalplan.records import parse
+from evalplan.runner.store import Answer, StoredAnswer
 from evalplan.study.answers import describe
 from evalplan.study.scoring import Graders, Score, grade_answer
 
@@ -23,7 +24,9 @@ MOST_WORKERS = 8
 # So that none outlives a parent that was killed.
 _IDLE_SECONDS = 10
 
-Scored = tuple[StoredAnswer, Item, Score]
+# Not the parsed records: thousands of those in waiting would keep the garbage collector busy.
+Waiting = tuple[bytes, str, Item, Mapping[str, float], bool]
+"""An answer's line and where it stands; its item; its stored scores, and whether it parsed."""
 
 
 @contextmanager
@@ -44,23 +47,26 @@ class _Regrader:
         self._rerun, self._report, self._held = rerun, report, held
         self._built_in = {name for name, own in rerun.items() if own.keys() <= VERSIONS.keys()}
         self._answers = self._bytes = self._workers = 0
-        self._batch: list[Scored] = []
-        self._sent: deque[tuple[list[Scored], Future[list[int]]]] = deque()
+        self._batch: list[Waiting] = []
+        self._replies: list[GradedReply] = []
+        self._sent: deque[tuple[list[Waiting], Future[list[int]]]] = deque()
         self._pool: Executor | None = None
 
     def add(self, stored: StoredAnswer, item: Item, score: Score) -> None:
         if not (graders := self._rerun.get(score.benchmark)):
             return
         self._answers += 1
+        graded = score.scores, score.parsed
         all_built_in = score.benchmark in self._built_in and len(graders) == len(score.scores)
         if self._answers <= ANSWERS_IN_THIS_PROCESS or not all_built_in:
-            self._check(stored, item, score)
+            self._check(stored, item, *graded)
             return
-        self._batch.append((stored, item, score))
+        self._batch.append((stored.line, stored.where, item, *graded))
+        self._replies.append((stored.answer.text, item.reference, item.labels, *graded))
         self._bytes += len(stored.line)
         if len(self._batch) >= BATCH_ANSWERS or self._bytes >= BATCH_BYTES:
             self._send()
-            self._receive(all_but=2 * self._workers)
+            self._receive(all_but=4 * self._workers)
 
     def finish(self) -> None:
         self._check_here(self._batch)
@@ -74,15 +80,11 @@ class _Regrader:
             self._workers = max(1, min(loky.cpu_count() - 1, MOST_WORKERS))
             pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS)
             self._pool = self._held.enter_context(pool)
-        replies = [
-            (stored.answer.text, item.reference, item.labels, score.scores, score.parsed)
-            for stored, item, score in self._batch
-        ]
         try:
-            self._sent.append((self._batch, self._pool.submit(doubtful, replies)))
+            self._sent.append((self._batch, self._pool.submit(doubtful, self._replies)))
         except BrokenExecutor:
             self._check_here(self._batch)
-        self._batch, self._bytes = [], 0
+        self._batch, self._replies, self._bytes = [], [], 0
 
     def _receive(self, all_but: int) -> None:
         while len(self._sent) > all_but:
@@ -93,20 +95,23 @@ class _Regrader:
                 # A killed worker is no fault of the study's.
                 self._check_here(batch)
 
-    def _check_here(self, batch: list[Scored]) -> None:
-        for scored in batch:
-            self._check(*scored)
+    def _check_here(self, batch: list[Waiting]) -> None:
+        for line, where, item, scores, parsed in batch:
+            stored = StoredAnswer(parse(Answer, line, where), where, line)
+            self._check(stored, item, scores, parsed)
 
-    def _check(self, stored: StoredAnswer, item: Item, score: Score) -> None:
+    def _check(
+        self, stored: StoredAnswer, item: Item, scores: Mapping[str, float], parsed: bool
+    ) -> None:
         try:
-            grades = grade_answer(stored, item, self._rerun[score.benchmark])
+            grades = grade_answer(stored, item, self._rerun[stored.answer.benchmark])
         except GraderError as error:
             self._report(str(error))
             return
-        primary = next(iter(score.scores))
+        primary = next(iter(scores))
         for name, grade in grades.items():
-            if not math.isclose(grade.score, kept := score.scores[name], abs_tol=1e-9):
+            if not math.isclose(grade.score, kept := scores[name], abs_tol=1e-9):
                 where = describe(stored)
                 self._report(f"{name} gives {where} {grade.score:g}, not the stored {kept:g}.")
-            elif name == primary and grade.parsed != score.parsed:
+            elif name == primary and grade.parsed != parsed:
                 self._report(f"{describe(stored)} is wrongly marked as parsed or unparsed.")
