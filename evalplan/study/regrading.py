@@ -1,6 +1,7 @@
 """Grading stored text again, and comparing that with the stored scores."""
 
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -13,6 +14,7 @@ from evalplan.protocol.items import Item
 from evalplan.records import parse
 from evalplan.runner.store import Answer, StoredAnswer
 from evalplan.study.answers import describe
+from evalplan.study.orphans import end_with_parent
 from evalplan.study.scoring import Graders, Score, grade_answer
 
 # Up to here, starting other processes would take longer than they save.
@@ -21,8 +23,6 @@ BATCH_ANSWERS = 1000
 BATCH_BYTES = 4_000_000
 # More would only wait for this process to read the answers.
 MOST_WORKERS = 8
-# So that none outlives a parent that was killed.
-_IDLE_SECONDS = 10
 
 # Not the parsed records: thousands of those in waiting would keep the garbage collector busy.
 Waiting = tuple[bytes, str, Item, Mapping[str, float], bool]
@@ -78,7 +78,9 @@ class _Regrader:
             import loky
 
             self._workers = max(1, min(loky.cpu_count() - 1, MOST_WORKERS))
-            pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS)
+            pool = loky.ProcessPoolExecutor(
+                self._workers, initializer=end_with_parent, initargs=(os.getpid(),)
+            )
             self._pool = self._held.enter_context(pool)
         try:
             self._sent.append((self._batch, self._pool.submit(doubtful, self._replies)))

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 import evalplan
@@ -128,6 +129,23 @@ def test_other_processes_regrade_a_long_stage_alike(study, monkeypatch, workers_
         monkeypatch.setattr(regrading, "doubtful", lambda replies: os._exit(1))
     assert evalplan.audit(study) == alone
     assert (len(graded_here) > 2 * 25) == workers_die
+
+
+def test_no_regrading_process_outlives_a_killed_audit(study):
+    script = (
+        "import sys, evalplan; from evalplan.study import regrading as r\n"
+        "r.ANSWERS_IN_THIS_PROCESS, r.BATCH_ANSWERS = 0, 25\n"
+        "r._Regrader.finish = lambda self: (self._receive(0), print(flush=True), input())\n"
+        "evalplan.audit(sys.argv[1])"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with psutil.Popen([sys.executable, "-c", script, study], **pipes) as audit:
+        audit.stdout.readline()
+        workers = audit.children()
+        audit.kill()
+        # They share its stdout, which ends only when the last of them has.
+        audit.communicate(timeout=30)
+    assert workers
 
 
 @pytest.mark.parametrize("damage", ["removed", "emptied", "garbled"])
