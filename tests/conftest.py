@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of test ids: a gzip or zip holds the time, and workers must agree on ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared_file():
     """Other people's data, read in place from ../shared. Skips the test where it is absent."""
