@@ -116,5 +116,5 @@ class Impact:
 
 def _design(lock: Lock) -> object:
     protocol = lock.protocol
-    claims = [(claim, set(claim.benchmarks or protocol.benchmarks)) for claim in protocol.claims]
+    claims = [(claim, set(protocol.benchmarks_of(claim))) for claim in protocol.claims]
     return protocol.plan, claims, protocol.decoding

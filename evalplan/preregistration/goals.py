@@ -29,7 +29,7 @@ def _claim_goals(protocol: Protocol) -> dict[Pair, Goal]:
     # more power on each benchmark, so that all pass together as often as promised.
     alpha = planning_alpha(settings.alpha, len(protocol.claims), settings.correction)
     for index, claim in enumerate(protocol.claims):
-        benchmarks = list(dict.fromkeys(claim.benchmarks or protocol.benchmarks))
+        benchmarks = protocol.benchmarks_of(claim)
         power = settings.power ** (1 / len(benchmarks))
         for benchmark in benchmarks:
             pair = Pair(

@@ -39,6 +39,9 @@ class Protocol(Section):
             return list(dict.fromkeys((claim.model, claim.baseline) for claim in self.claims))
         return list(combinations(self.models, 2)) if self.comparisons == "all" else self.comparisons
 
+    def benchmarks_of(self, claim: Claim) -> list[str]:
+        return list(dict.fromkeys(claim.benchmarks or self.benchmarks))
+
     @model_validator(mode="before")
     @classmethod
     def _hand_down_defaults(cls, values: Any) -> Any:

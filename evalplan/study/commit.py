@@ -117,7 +117,7 @@ def _plan_once(
 def _require_scoring_baselines(study: FrozenStudy, pilot: Sheets) -> None:
     """Otherwise a grader that reads nothing would pass every build."""
     for claim in study.protocol.claims:
-        for benchmark in claim.benchmarks or study.protocol.benchmarks:
+        for benchmark in study.protocol.benchmarks_of(claim):
             if claim.at_least < 0 and not pilot[claim.baseline, benchmark].scores().any():
                 raise StageRefusedError(
                     f"On {benchmark}, {claim.baseline} scored zero on every pilot item, so any "

@@ -76,7 +76,7 @@ def _twins(protocol: Protocol, sheets: Sheets, benchmark: str) -> Iterator[str]:
 def _lax_margins(protocol: Protocol, sheets: Sheets) -> Iterator[str]:
     """A gate can hardly fail if its baseline has little more to lose than the margin allows."""
     for claim in protocol.claims:
-        for benchmark in claim.benchmarks or protocol.benchmarks:
+        for benchmark in protocol.benchmarks_of(claim):
             sheet = sheets.get((claim.baseline, benchmark))
             if sheet and 0 < (accuracy := sheet.scores().mean()) <= -2 * claim.at_least:
                 yield (
