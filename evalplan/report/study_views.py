@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _PAIR = ["benchmark", "A", "B"]
 _STATES = {
-    "draft": "the protocol is valid and not yet frozen",
+    "draft": "the protocol is a draft; freezing will check its items and models",
     "piloting": "the protocol is frozen and the pilot is under way",
     "piloted": "the pilot is finished and no plan is committed",
     "planned": "the plan is committed; publish its hash before you go on",
