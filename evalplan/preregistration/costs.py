@@ -1,8 +1,13 @@
-"""What answers cost, forecast from the pilot's recorded tokens and times."""
+"""What answers cost, forecast from the pilot's recorded tokens and times.
+
+Floats are added by `fsum`: `sum` rounds otherwise from Python 3.12 on, and an audit must get the
+same whole numbers.
+"""
 
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import fsum
 
 from evalplan.preregistration.plan import Cell, Cost
 from evalplan.protocol.design_schema import Budget
@@ -24,10 +29,10 @@ class Pace:
 
     def item_seconds(self, answers: int) -> float:
         def work(count: int) -> float:
-            return PROMPT_TOKEN_WEIGHT * self.prompt_tokens + count * self.reply_tokens
+            # A server may report no tokens. Then every answer counts alike.
+            return PROMPT_TOKEN_WEIGHT * self.prompt_tokens + count * self.reply_tokens or count
 
-        pilot_work = work(self.answers_an_item)
-        return self.seconds * self.answers_an_item * work(answers) / pilot_work if pilot_work else 0
+        return self.seconds * self.answers_an_item * work(answers) / work(self.answers_an_item)
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,12 @@ class Prices:
     load_seconds: Mapping[str, float]
 
     def answering(self, runs: Mapping[Cell, int], answers: int) -> float:
-        return sum(self.paces[cell].item_seconds(answers) * items for cell, items in runs.items())
+        return fsum(self.paces[cell].item_seconds(answers) * items for cell, items in runs.items())
 
     def loading(self, runs: Mapping[Cell, int], looks: float) -> float:
         """The model that ends one round starts the next, and so is not loaded again."""
         loads = [seconds for model, seconds in self.load_seconds.items() if _asked(model, runs)]
-        return sum(loads) * (looks - (looks - 1) / len(loads)) if loads else 0.0
+        return fsum(loads) * (looks - (looks - 1) / len(loads)) if loads else 0.0
 
     def affordable_items(
         self, pools: Mapping[Cell, int], answers: int, looks: int, budget: Budget
@@ -65,12 +70,12 @@ class Prices:
         counts = [(self.paces[cell], answers * items) for cell, items in own.items()]
         load = self.load_seconds[model] if own else 0.0
         per_item = self.answering(dict.fromkeys(own, 1), answers)
-        all_loads = sum(s for name, s in self.load_seconds.items() if _asked(name, runs))
+        all_loads = fsum(s for name, s in self.load_seconds.items() if _asked(name, runs))
         return Cost(
             model=model,
             answers=sum(count for _, count in counts),
-            prompt_tokens=round(sum(pace.prompt_tokens * count for pace, count in counts)),
-            reply_tokens=round(sum(pace.reply_tokens * count for pace, count in counts)),
+            prompt_tokens=round(fsum(pace.prompt_tokens * count for pace, count in counts)),
+            reply_tokens=round(fsum(pace.reply_tokens * count for pace, count in counts)),
             seconds=self.answering(own, answers)
             + (load and self.loading(runs, looks) * load / all_loads),
             items_ahead=int(AHEAD_SHARE_OF_LOAD * load / per_item) if ahead and per_item else 0,
