@@ -17,6 +17,9 @@ MAX_CHARACTERS = 10_000_000
 Location = tuple[str | int, ...]
 # In double quotes, the \b of \boxed is a backspace, and the \t of \text a tab.
 _LATEX_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[abefrv][a-z]|t(?:ext|imes|frac|heta)|neq\b)")
+# Before a small letter it may be LaTeX, such as \neq or \nu.
+_MEANT_AS_LINE_BREAK = re.compile(r"(?<!\\)\\n(?![a-z])")
+_WORDING_KEYS = ("prompt", "system", "few_shot", "constrain", "reference_after")
 # Not a comment that is set apart by two spaces or more.
 _HASHES = re.compile(r" ?##")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
@@ -110,6 +113,15 @@ class Document:
             fix = "is cut short at ##, where YAML starts a comment. Put the text in quotes."
         elif style != '"' and "stop" in location[-2:] and "\\n" in node.value:
             fix = "has a plain backslash and n. For a line break, use double quotes."
+        elif (
+            style in (None, "'")
+            and any(key in _WORDING_KEYS for key in location[-1:])
+            and _MEANT_AS_LINE_BREAK.search(node.value)
+        ):
+            fix = (
+                "has a plain backslash and n. For a line break, use double quotes. To keep it as "
+                "typed, use a `|` block."
+            )
         if fix:
             field = ".".join(map(str, location))
             raise InputError(f"{self._filename}, line {node.start_mark.line + 1}: {field} {fix}")

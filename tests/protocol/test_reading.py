@@ -61,13 +61,13 @@ def test_a_preset_takes_overrides():
 def test_wording_is_layered():
     parsed = protocol(
         benchmarks=r"{x: {path: a.csv, system: S, few_shot: 'Q1 A1',"
-        r" prompt: '{Question} \boxed{} {{n}}'},"
+        r" prompt: '{Question} \neq \boxed{} {{n}}'},"
         " y: {path: a.csv}}",
         models="{a: org/a, b: {id: org/a, system: '', stop: END,"
         " benchmarks: {x: {prompt: 'P {q}'}}}}",
     )
     plain, changed = wording(parsed, "a", "x"), wording(parsed, "b", "x")
-    assert plain.user_text({"question": "{Why}?"}) == "Q1 A1\n\n{Why}? \\boxed{} {n}"
+    assert plain.user_text({"question": "{Why}?"}) == "Q1 A1\n\n{Why}? \\neq \\boxed{} {n}"
     assert (plain.system, changed.system, changed.stop) == ("S", "", ["END"])
     assert (changed.prompt, wording(parsed, "b", "y").prompt) == ("P {q}", "{question}")
 
@@ -124,6 +124,8 @@ def test_anchors_and_merges():
         ({"name": "End with #### and the number"}, "name is cut short at ##"),
         ({"benchmarks": "\n x:\n  path: a.csv\n  stop: ###"}, "stop is cut short"),
         ({"benchmarks": r"{x: {path: a.csv, stop: ['\n\n']}}"}, "use double quotes"),
+        ({"benchmarks": r"{x: {path: a.csv, prompt: 'Q: {q}\nA:'}}"}, "use double quotes"),
+        ({"benchmarks": r"{x: {path: a.csv, system: Add.\n\nnow}}"}, "use double quotes"),
         ({"benchmarks": "{x: {path: a, choices: c, prompt: '{{q}} {choices}'}}"}, "single braces"),
         ({"plan": "{smallest_effect: auto, looks: [0.5, 0.4, 1]}"}, "plan.looks must be 2 to"),
         ({"decoding": "{samples: many}"}, "decoding.samples must be a whole number"),

@@ -10,8 +10,8 @@ from evalplan.protocol.graders.markup import BOX_CLOSE, BOX_OPEN, plain_text
 from evalplan.protocol.graders.numerals import NUMERAL, value_of
 
 _DECORATION = re.compile(f"[{BOX_OPEN}{BOX_CLOSE}]|[%°]$")
-# "5k" may be a name, and "3:00" a time: a reference has to be beyond doubt.
-_NOT_PLAINLY_A_NUMBER = re.compile(r":|\dk")
+# "5k" may be a name, "3:00" a time and "0,125" a decimal: a reference has to be beyond doubt.
+_NOT_PLAINLY_A_NUMBER = re.compile(r":|\dk|(?<![\d,])0\d*,")
 
 
 @lru_cache(maxsize=4096)

@@ -45,7 +45,8 @@ def test_a_bare_number_is_a_reference(reference):
 
 
 @pytest.mark.parametrize(
-    "reference", ["", "B", "nan", "inf", "1/0", "3, 4", "18 or 19", "2x", "5k", "3:00", "1e99999"]
+    "reference",
+    ["", "B", "nan", "inf", "1/0", "3, 4", "18 or 19", "2x", "5k", "3:00", "1e99999", "-0,125"],
 )
 @pytest.mark.parametrize("name", ["numeric", "last-number", "strict"])
 def test_any_other_reference_is_an_error_and_never_a_zero(name, reference):
