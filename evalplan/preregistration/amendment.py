@@ -1,6 +1,5 @@
 """An amendment's record, and what a change between two locks touches."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -70,11 +69,18 @@ def _plain(value: Any) -> Any:
 
 def same_model(old: Lock, new: Lock, name: str) -> bool:
     """Whether it would give the same answer to the same request."""
+    # Only then was a server tried with a constraint both times.
+    constrained = all(
+        any(benchmark.constrain for benchmark in lock.protocol.benchmarks.values())
+        for lock in (old, new)
+    )
 
     def identity(lock: Lock) -> object:
         left_out = _NOT_IDENTITY | Prompting.model_fields.keys()
         settings = lock.protocol.models[name].model_dump(exclude=left_out)
-        return settings, lock.models[name].model_dump(exclude={"context"})
+        pin = lock.models[name]
+        server = pin.server and pin.server.identity(constrained)
+        return settings, pin.model_dump(exclude={"context", "server"}), server
 
     return name in old.models and name in new.models and identity(old) == identity(new)
 
@@ -100,6 +106,8 @@ class Impact:
     """What a run of amendments has touched. Changing something back does not undo it."""
 
     steps: tuple[tuple[Lock, Lock], ...]
+    regraded: frozenset[str]
+    """The benchmarks whose primary grader, or what it reads of the items, has changed."""
 
     def redesigns(self, pair: Pair) -> bool:
         """Whether the pair's question, answers or planning changed."""
@@ -107,11 +115,6 @@ class Impact:
             _design(old) != _design(new) or not all(same_requests(old, new, c) for c in pair.cells)
             for old, new in self.steps
         )
-
-    def regrades(self, pair: Pair) -> bool:
-        locks: Iterable[Lock] = (lock for step in self.steps for lock in step)
-        pins = [lock.benchmarks[pair.benchmark] for lock in locks]
-        return len({(p.items_sha256, p.graders[0].name, p.graders[0].identity) for p in pins}) > 1
 
 
 def _design(lock: Lock) -> object:

@@ -1,11 +1,12 @@
 """A plan that is committed after an amendment, when confirmation answers exist already."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalplan.preregistration.amendment import Impact
 from evalplan.preregistration.plan import Pair, Plan, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison, family_p_value
+from evalplan.preregistration.sizing import Sizer
 from evalplan.protocol.design_schema import Decoding
 
 
@@ -24,7 +25,7 @@ class Continuation:
         return max(self.original.samples, 1) if decoding.samples == "auto" else decoding.samples
 
     def touches(self, pair: Pair) -> bool:
-        return self._is_new(pair) or self.impact.regrades(pair)
+        return self._is_new(pair) or pair.benchmark in self.impact.regraded
 
     def _original(self, pair: Pair) -> PlannedComparison | None:
         return next((c for c in self.original.comparisons if c.pair == pair), None)
@@ -32,17 +33,16 @@ class Continuation:
     def _is_new(self, pair: Pair) -> bool:
         return self._original(pair) is None or self.impact.redesigns(pair)
 
-    def carry(self, new: PlannedComparison) -> PlannedComparison:
+    def carry(self, new: PlannedComparison, sizer: Sizer) -> PlannedComparison:
         """An untouched pair keeps its original plan. Any other is exploratory."""
         old = self._original(new.pair)
+        late = new.model_copy(update={"exploratory": True})
         if old is None or self._is_new(new.pair) or (new.items and not old.items):
-            return new.model_copy(update={"exploratory": True})
-        if not self.impact.regrades(new):
+            return late
+        if not self.touches(new.pair):
             return old
-        # One look at the answers that are there, so that regrading needs no model.
         items = self.finished_items.get(new.pair)
-        as_stored = {"items": items, "sequential": None} if items else {}
-        return old.model_copy(update={"exploratory": True, **as_stored})
+        return _on_stored_items(late, sizer, items) if items else late
 
     def departed_p_values(self, comparisons: Sequence[PlannedComparison]) -> list[float | None]:
         """Those of the original family that are now dropped or exploratory, where known."""
@@ -53,3 +53,19 @@ class Continuation:
             for c in self.original.comparisons
             if c.items and c.pair not in staying
         ]
+
+
+def _on_stored_items(planned: PlannedComparison, sizer: Sizer, items: int) -> PlannedComparison:
+    """One look at the answers that are there, so that regrading needs no model."""
+    once = replace(sizer, goal=replace(sizer.goal, rule="fixed"), limit=items)
+    return planned.model_copy(
+        update={
+            "on_stored_items": True,
+            "status": "feasible",
+            "items": items,
+            "item_limit": items,
+            "detectable_gap": once.detectable_gap,
+            "samples_to_fit": None,
+            "sequential": None,
+        }
+    )

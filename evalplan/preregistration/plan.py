@@ -94,6 +94,8 @@ class PlannedComparison(Pair):
     sequential: SequentialDesign | None
     exploratory: bool = False
     """Changed by an amendment after confirmation answers existed."""
+    on_stored_items: bool = False
+    """Regraded after it had finished. It has its power for `detectable_gap`, not for its effect."""
 
 
 class Cost(Record):

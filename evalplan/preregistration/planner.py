@@ -49,12 +49,13 @@ class Planner:
         else:
             samples = self._best_samples() if decoding.samples == "auto" else decoding.samples
         fractions = min(self._look_choices, key=lambda looks: self._rank(samples, looks))
+        sizers = self._sizers(samples, fractions)
         comparisons = [
             plan_comparison(pair, sizer, self.pilots[pair].greedy, self.pools[pair.benchmark])
-            for pair, sizer in self._sizers(samples, fractions).items()
+            for pair, sizer in sizers.items()
         ]
         if continuation:
-            comparisons = [continuation.carry(planned) for planned in comparisons]
+            comparisons = [continuation.carry(new, sizers[new.pair]) for new in comparisons]
         runs = longest_runs((planned, planned.items) for planned in comparisons)
         ahead = len(self._look_choices) > 1 and not continuation
         return Plan(
@@ -113,7 +114,9 @@ class Planner:
         courses = [expected_course(b, gap * b.drift) for b in designs for gap in LIKELY_GAPS]
         share, looks = (fmean(figures) for figures in zip(*courses, strict=True))
         seconds = share * self.prices.answering(runs, self._answers(samples))
-        return _unmet(sizers), seconds + self.prices.loading(runs, looks)
+        seconds += self.prices.loading(runs, looks)
+        # Rounded, so that float noise on another machine cannot break a tie the other way.
+        return _unmet(sizers), float(f"{seconds:.9g}")
 
     def _best_samples(self) -> int:
         fractions = self._look_choices[0]
@@ -129,4 +132,4 @@ def _unmet(sizers: Sizers) -> int:
 
 
 def _auto_effects(sizers: Sizers) -> float:
-    return sum(s.effect or math.inf for s in sizers.values() if s.goal.effect == "auto")
+    return math.fsum(s.effect or math.inf for s in sizers.values() if s.goal.effect == "auto")

@@ -22,6 +22,17 @@ def _supply(planned: PlannedComparison) -> str:
     return "the pool" if planned.item_limit == planned.pool else "the budget"
 
 
+def stored_reach(planned: PlannedComparison) -> str:
+    """A regraded test was not sized for its new scores, so it may have far less power."""
+    if not planned.on_stored_items:
+        return ""
+    reach = _reach(planned, planned.detectable_gap) if planned.detectable_gap else "no gap"
+    return (
+        f"It is tested on the {planned.items:,} items that it had, which give "
+        f"{100 * planned.power:.3g}% power for {reach}."
+    )
+
+
 def plan_notes(plan: Plan) -> list[str]:
     """What each pair can detect, where the protocol left that open or set a budget."""
     return [
@@ -29,13 +40,18 @@ def plan_notes(plan: Plan) -> list[str]:
         f"power for {_reach(c, c.detectable_gap)}."
         + (" That is the committed effect." if c.effect_is_auto else "")
         for c in plan.comparisons
-        if c.items and c.detectable_gap and (c.effect_is_auto or c.item_limit < c.pool)
+        if c.items and c.detectable_gap and not c.on_stored_items
+        if c.effect_is_auto or c.item_limit < c.pool
     ]
 
 
 def plan_warnings(plan: Plan) -> list[str]:
     warnings = [why_not_run(c, plan) for c in plan.comparisons if c.status != "feasible"]
-    warnings += [f"{c.label}: {EXPLORATORY}" for c in plan.comparisons if c.exploratory]
+    warnings += [
+        f"{c.label}: {EXPLORATORY} {stored_reach(c)}".rstrip()
+        for c in plan.comparisons
+        if c.exploratory
+    ]
     if plan.settings.rule == "pilot-gap":
         warnings.append(
             "The pilot-gap rule under-delivers: a pilot's gap is noisy, and plans sized from it "
@@ -89,8 +105,9 @@ def result_sentence(result: ConfirmedComparison, planned: PlannedComparison, pla
         EXPLORATORY * result.exploratory,
         finding,
         _stop_reason(result, planned),
+        stored_reach(planned),
     ]
-    if planned.effect_is_auto and planned.smallest_effect:
+    if planned.effect_is_auto and planned.smallest_effect and not planned.on_stored_items:
         reach = _reach(planned, planned.smallest_effect)
         parts.append(
             f"The plan had its power for {reach}, the best that {_supply(planned)} allowed."
@@ -178,8 +195,7 @@ def _stop_reason(result: ConfirmedComparison, planned: PlannedComparison) -> str
 
 
 def regraded_after_stopping(plan: Plan) -> str:
-    """Only a regrading takes the looks from a test of a sequential plan."""
-    once = any(planned.items and not planned.sequential for planned in plan.comparisons)
+    once = any(planned.on_stored_items for planned in plan.comparisons)
     return (
         "A finished test that an amendment regraded is run once, on the items at which it had "
         "stopped. Its p-value and interval do not allow for that stop, and may be too confident."

@@ -64,6 +64,13 @@ def check_grader(pin: GraderPin, root: Path) -> None:
         )
 
 
+def library_mismatch(pin: GraderPin) -> str | None:
+    """Why the installed library may not grade as the pinned one did."""
+    if pin.library and pin.library != graders.library_version(pin.name):
+        return f"The `{pin.name}` grader is frozen with {pin.library}. Install that version."
+    return None
+
+
 def load_grader(pin: GraderPin, root: Path) -> graders.Grader:
     if pin.is_user_code:
         file, _, function = pin.name.rpartition(":")

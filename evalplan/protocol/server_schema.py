@@ -13,6 +13,7 @@ from evalplan.records import Record
 ELSEWHERE = "…"
 """Stands in the lock for a place that may differ by machine."""
 
+CONSTRAINT_FIELDS = ("grammar", "structured_outputs")
 # Each is set from the protocol. `extra_body` would replace it unseen.
 _OWN_FIELDS = ("model", "messages", "seed", "temperature", "top_p", "top_k", "stop", "n", "stream")
 _LENGTH_FIELDS = ("max_tokens", "max_completion_tokens", "n_predict")
@@ -82,3 +83,9 @@ class ServerPin(Record):
     """Request fields that are not sent."""
     repeats_seeds: bool = True
     obeys_constraints: bool = True
+
+    def identity(self, constrained: bool) -> object:
+        """What decides its answers. The trial of seeds does not: a busy server may fail it once."""
+        if constrained:
+            return self.model, self.root, {*self.omitted}, self.obeys_constraints
+        return self.model, self.root, {*self.omitted} - {*CONSTRAINT_FIELDS}

@@ -17,10 +17,11 @@ def exact_points(gap: float) -> str:
 
 def powered_gap(planned: PlannedComparison, rule: str) -> str:
     """The true gap, in points, at which the test has its planned power."""
-    if rule == "pilot-gap":
+    if rule == "pilot-gap" and not planned.on_stored_items:
         return f"±{100 * abs(planned.pilot_gap):.1f}"
-    if planned.smallest_effect is None:
+    effect = planned.detectable_gap if planned.on_stored_items else planned.smallest_effect
+    if effect is None:
         return MISSING
     if planned.at_least is None:
-        return f"±{100 * planned.smallest_effect:.4g}"
-    return exact_points(planned.at_least + planned.smallest_effect)
+        return f"±{100 * effect:.4g}"
+    return exact_points(planned.at_least + effect)

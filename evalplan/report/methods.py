@@ -1,7 +1,7 @@
 """A committed plan as prose: a methods paragraph, and the rules of a preregistration."""
 
 from evalplan.preregistration.plan import Plan
-from evalplan.preregistration.sentences import regraded_after_stopping
+from evalplan.preregistration.sentences import regraded_after_stopping, stored_reach
 from evalplan.protocol.lock import Lock
 from evalplan.report.gap_words import exact_points
 from evalplan.report.study_words import (
@@ -106,10 +106,15 @@ def testing_rule(plan: Plan) -> str:
 
 
 def size_rule(plan: Plan) -> str:
-    power, run = (
-        f"{exact_percent(plan.settings.power)} power",
-        [c for c in plan.comparisons if c.items],
-    )
+    regraded = [
+        f"{c.label} was regraded. {stored_reach(c)}" for c in plan.comparisons if c.on_stored_items
+    ]
+    return " ".join(filter(None, [_planned_sizes(plan), *regraded]))
+
+
+def _planned_sizes(plan: Plan) -> str:
+    power = f"{exact_percent(plan.settings.power)} power"
+    run = [c for c in plan.comparisons if c.items and not c.on_stored_items]
     if not run:
         return ""
     if plan.settings.rule == "pilot-gap":

@@ -19,8 +19,8 @@ WITHHELD = (
     "This study failed its checks, so its stored results cannot be trusted and are not shown."
 )
 SUPERSEDED = (
-    "These were the results before it, as stored then. The audit checks their digest and does not "
-    "recompute them."
+    "These were the results before it, as stored then. The audit recomputes them from the stored "
+    "scores, and does not regrade the text."
 )
 CLAIM_P_VALUES = "A claim's p is one-sided and for a pass, so it is large beside a fail."
 _VERDICTS = {

@@ -35,13 +35,29 @@ def continuation_of(study: FrozenStudy) -> Continuation | None:
     finished = [
         v.folder.read(Results, v.folder.results) for v in versions if v.folder.results.exists()
     ]
+    steps = list(pairwise((*versions, study)))
+    regraded = frozenset(
+        name
+        for old, new in steps
+        for name in old.items.keys() & new.items.keys()
+        if _grading(old, name) != _grading(new, name)
+    )
     return Continuation(
         original=study.origin.read(Plan, study.origin.plan),
         original_hash=digest_file(study.origin.plan),
-        impact=Impact(tuple(pairwise(each.lock for each in (*versions, study)))),
+        impact=Impact(tuple((old.lock, new.lock) for old, new in steps), regraded),
         original_results=finished[0].comparisons if study.origin.results.exists() else [],
         finished_items={c.pair: c.items for r in finished for c in r.comparisons if c.items},
     )
+
+
+def _grading(study: FrozenStudy, benchmark: str) -> object:
+    """The primary grader, and what it can read of the items."""
+    pin = study.lock.benchmarks[benchmark]
+    grader = pin.graders[0]
+    if grader.is_user_code:
+        return grader.name, grader.identity, pin.items_sha256
+    return grader.name, grader.identity, [(i.reference, i.labels) for i in study.items[benchmark]]
 
 
 def kept_answers(study: FrozenStudy, stage: Stage, model: str) -> Iterator[StoredAnswer]:

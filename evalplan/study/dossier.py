@@ -61,7 +61,7 @@ class Dossier:
         return [version.amendment for version in self.study.history] if self.study else []
 
     def results_before(self, amendment: Amendment) -> Results | None:
-        """As stored: the audit checks their digest, and does not recompute them."""
+        """As stored. The audit has recomputed them from that version's scores."""
         assert self.study
         earlier = self.study.folder.version(amendment.number)
         return earlier.read(Results, earlier.results) if amendment.seen.results else None

@@ -66,7 +66,8 @@ class Gradebook:
         self._answers_file = study.folder.answers(workload.stage, model)
         self._scores_file, self._state_file = study.folder.gradebook(workload.stage, model)
         lock = digest_file(study.folder.lock)
-        self._made_for = digest_values(__version__, lock, workload.entropy, model)
+        layout = [array.dtype.name for sheet in self._sheets.values() for array in sheet.arrays]
+        self._made_for = digest_values(__version__, layout, lock, workload.entropy, model)
         self._answers, self._scores = _Prefix(), _Prefix()
         self._unsaved: list[bytes] = []
         self._saved_at = time.monotonic()

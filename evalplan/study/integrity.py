@@ -102,7 +102,11 @@ def check_protocol(study: FrozenStudy, checklist: Checklist, look_outside: bool)
         if not (path and (look_outside or path.is_relative_to(root.resolve())) and path.is_file()):
             continue
         if digest_file(path) != study.lock.benchmarks[name].source.sha256:
-            checklist.fault("protocol", f"{benchmark.path} is not the file that was frozen.")
+            checklist.fault(
+                "protocol",
+                f"{benchmark.path} is not the file that was frozen. If you go on editing it, "
+                "move it away: items/ holds what the study needs.",
+            )
     return current
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from evalplan.errors import MissingExtraError
 from evalplan.preregistration.plan import Cell
-from evalplan.protocol.grader_pins import check_grader, load_grader
+from evalplan.protocol.grader_pins import check_grader, library_mismatch, load_grader
 from evalplan.protocol.graders import Grader
 from evalplan.runner.store import Answer, AnswerKey
 from evalplan.study.answers import checked_answers, describe
@@ -34,7 +34,10 @@ def graders_to_rerun(study: FrozenStudy, checklist: Checklist, allow_code: bool)
                     checklist.skip(skipped, f"{reason}; {taken}")
                     continue
                 try:
-                    rerun[name][pin.name] = load_grader(pin, study.folder.root)
+                    if mismatch := library_mismatch(pin):
+                        checklist.skip(skipped, f"{taken}. {mismatch}")
+                    else:
+                        rerun[name][pin.name] = load_grader(pin, study.folder.root)
                 except MissingExtraError as error:
                     checklist.skip(skipped, f"{taken}. {error}")
     return rerun

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from evalplan.errors import GraderError, StageRefusedError
-from evalplan.protocol import graders as built_ins
-from evalplan.protocol.grader_pins import load_grader
+from evalplan.protocol.grader_pins import library_mismatch, load_grader
 from evalplan.protocol.graders import Grade, Grader
 from evalplan.protocol.items import Item
 from evalplan.records import Record
@@ -39,10 +38,8 @@ def load_graders(study: FrozenStudy) -> Graders:
     for name, benchmark in study.lock.benchmarks.items():
         loaded[name] = {pin.name: load_grader(pin, study.folder.root) for pin in benchmark.graders}
         for pin in benchmark.graders:
-            if pin.library and pin.library != built_ins.library_version(pin.name):
-                raise StageRefusedError(
-                    f"The `{pin.name}` grader is frozen with {pin.library}. Install that version."
-                )
+            if mismatch := library_mismatch(pin):
+                raise StageRefusedError(mismatch)
     return loaded
 
 

@@ -30,7 +30,8 @@ class Sheet:
         self.unparsed = np.zeros(shape, dtype=bool)
         self._scores = {grader: np.zeros(shape) for grader in graders}
         self._text_hashes = np.zeros(shape, dtype=np.uint32)
-        self.prompt_tokens = self.reply_tokens = 0
+        self._reply_tokens = np.zeros(shape)
+        self.prompt_tokens = 0
         self.seconds = 0.0
 
     def add(self, answer: Answer, score: Score) -> None:
@@ -41,27 +42,27 @@ class Sheet:
         self._text_hashes[cell] = zlib.crc32(answer.text.encode(errors="surrogatepass"))
         for grader, values in self._scores.items():
             values[cell] = score.scores[grader]
+        self._reply_tokens[cell] = answer.reply_tokens
         self.prompt_tokens += answer.prompt_tokens
-        self.reply_tokens += answer.reply_tokens
         self.seconds += answer.seconds
+
+    @property
+    def reply_tokens(self) -> int:
+        return int(self._reply_tokens.sum())
 
     @property
     def arrays(self) -> list[NDArray[Any]]:
         """With `totals`, all that `add` changes."""
         flags = [self.filled, self.truncated, self.unparsed]
-        return [*flags, self._text_hashes, *self._scores.values()]
+        return [*flags, self._text_hashes, self._reply_tokens, *self._scores.values()]
 
     @property
     def totals(self) -> Sequence[float]:
-        return self.prompt_tokens, self.reply_tokens, self.seconds
+        return self.prompt_tokens, self.seconds
 
     @totals.setter
     def totals(self, values: Sequence[float]) -> None:
-        self.prompt_tokens, self.reply_tokens, self.seconds = (
-            int(values[0]),
-            int(values[1]),
-            values[2],
-        )
+        self.prompt_tokens, self.seconds = int(values[0]), values[1]
 
     def missing(self, items: int) -> Iterator[tuple[Item, list[int]]]:
         """Each of the first `items` that lacks an answer, with the samples that it lacks."""
@@ -73,9 +74,9 @@ class Sheet:
         return int(np.count_nonzero(~self.filled[:items]))
 
     def head(self, items: int) -> "Sheet":
-        """The first `items` rows, which must hold all the answers."""
+        """The first `items` rows. Its `totals` are still those of all the answers."""
         head = copy(self)
-        for name in ("filled", "truncated", "unparsed", "_text_hashes"):
+        for name in ("filled", "truncated", "unparsed", "_text_hashes", "_reply_tokens"):
             setattr(head, name, getattr(self, name)[:items])
         head._scores = {grader: values[:items] for grader, values in self._scores.items()}
         return head

@@ -105,6 +105,21 @@ def amended(lab):
 
 
 @recipe
+def extended(lab):
+    benchmarks = {name: {"path": "sums.jsonl"} for name in ("sums", "second", "third")}
+    study = lab.finished(
+        THREE, rows=150, benchmarks=benchmarks, decoding={"samples": 2}, plan=SEQUENTIAL
+    )
+    protocol = yaml.safe_load((study / "protocol.yaml").read_text())
+    del protocol["models"]["middle"]
+    protocol["benchmarks"]["sums"] |= {"secondary_graders": ["exact"], "extra_columns": ["answer"]}
+    protocol["benchmarks"]["second"]["grader"] = "last-number"
+    protocol["benchmarks"]["fourth"] = {"path": "sums.jsonl"}
+    evalplan.amend(written(study, **protocol), reason="Drop a model, regrade, and add a benchmark")
+    return in_full(study)
+
+
+@recipe
 def timestamped(lab):
     study, authority = lab.piloted(rows=100, items={"pilot": 24}), Authority(lab.root)
     with authority.serving() as url:

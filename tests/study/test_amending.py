@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import yaml
+from statsmodels.stats.power import TTestPower
 from typer.testing import CliRunner
 
 import evalplan
@@ -10,7 +11,7 @@ from evalplan.cli.app import app
 from evalplan.errors import EngineError, GraderError, InputError, StageRefusedError
 from evalplan.records import digest_file
 from evalplan.study import amending
-from tests.support.lab import edit_json, edit_lines, snapshot, sums, write_lines
+from tests.support.lab import edit_json, edit_lines, read_lines, snapshot, sums, write_lines
 
 THREE = {"a": 0.9, "b": 0.6, "c": 0.3}
 SEQUENTIAL = {"rule": "sequential", "smallest_effect": 0.2, "looks": "all"}
@@ -73,6 +74,70 @@ def test_a_new_grader_regrades_without_a_model_or_the_data(lab, plan):
     assert after.sentence.startswith("Exploratory")
     assert "fresh" not in after.sentence
     assert evalplan.audit(study, expect=before.plan_hash).ok
+
+
+def misgraded(lab):
+    """A study whose grader scores the better model at zero, and so stops at once."""
+    models = {"good": {"accuracy": 0.8, "suffix": " Done."}, "poor": 0.7}
+    benchmarks = {"sums": {"path": "sums.jsonl", "grader": "mine.py:score"}}
+    study = lab.study(models, benchmarks=benchmarks, plan=SEQUENTIAL | {"smallest_effect": 0.1})
+    (study / "mine.py").write_text(
+        "def score(text, reference):\n    return text.endswith(f' {reference}.')\n"
+    )
+    evalplan.run_pilot(study)
+    assert evalplan.commit_plan(study).comparisons[0].pilot_gap < -0.5
+    return study
+
+
+def test_a_regraded_test_has_the_regraded_pilot_and_the_power_of_its_own_items(lab):
+    study = misgraded(lab)
+    items = evalplan.run_confirmation(study).comparisons[0].items
+    amended(study, regrade)
+    good, poor = (model.accuracy for model in evalplan.run_pilot(study).models)
+    plan = evalplan.commit_plan(study)
+    (planned,), (result,) = plan.comparisons, finish(study).comparisons
+    assert planned.pilot_gap == result.pilot_gap == pytest.approx(good - poor)
+    assert result.items == items < planned.required_items
+    size = planned.detectable_gap / planned.planning_variance**0.5
+    assert TTestPower().power(size, items, 0.05) == pytest.approx(0.8, abs=0.002)
+    reach = f"{items} items that it had, which give 80% power for a gap of"
+    assert reach in result.sentence
+    assert reach in " ".join(plan.warnings)
+    evalplan.export(study, preregistration=study / "plan.md")
+    text = (study / "plan.md").read_text()
+    assert "gap of 10 points" not in text
+    assert f"±{100 * planned.detectable_gap:.4g} " in text
+
+
+def test_an_unfinished_test_is_sized_again_from_the_regraded_pilot(lab):
+    study = misgraded(lab)
+    lab.interrupt_after = len(lab.requests) + 9
+    with pytest.raises(KeyboardInterrupt):
+        evalplan.run_confirmation(study)
+    amended(study, regrade)
+    good, poor = (model.accuracy for model in evalplan.run_pilot(study).models)
+    (result,) = finish(study).comparisons
+    assert (result.exploratory, result.pilot_gap) == (True, pytest.approx(good - poor))
+
+
+@pytest.mark.parametrize("primary", ["numeric", "mine.py:score"])
+def test_a_new_column_touches_only_a_primary_grader_that_can_read_it(lab, primary):
+    study = lab.study(benchmarks={"sums": {"path": "sums.jsonl", "grader": primary}})
+    (study / "mine.py").write_text("def score(text, reference):\n    return reference in text\n")
+    finish(study)
+    added = {"secondary_graders": ["mine.py:score"], "extra_columns": ["answer"]}
+    amended(study, lambda p: p["benchmarks"]["sums"].update(added))
+    assert finish(study).comparisons[0].exploratory == (primary != "numeric")
+
+
+def test_tokens_are_counted_for_the_answers_that_the_results_count(lab):
+    study = lab.finished({"a": 0.9, "b": 0.5, "c": 0.5}, plan=SEQUENTIAL)
+    stored = evalplan.run_confirmation(study).models[1].answers
+    amended(study, lambda p: p["models"].pop("c"))
+    b = finish(study).models[1]
+    assert b.answers < stored
+    counted = read_lines(study / "confirmation/b.jsonl")[: b.answers]
+    assert b.reply_tokens == sum(answer["reply_tokens"] for answer in counted)
 
 
 def test_a_new_prompt_recollects_and_marks_only_what_it_touches(lab):

@@ -9,6 +9,7 @@ import pytest
 
 import evalplan
 from evalplan.errors import InputError, StageRefusedError
+from evalplan.protocol import graders
 from evalplan.records import digest_file
 from evalplan.study import regrading
 from tests.support.lab import Lab, edit_json, edit_lines, read_lines, retype, snapshot
@@ -193,6 +194,19 @@ def test_code_from_the_study_runs_only_when_allowed(lab, tmp_path):
     (study / "mine.py").write_text((study / "mine.py").read_text() + "# changed\n")
     assert "mine.py:score has changed" in faults(evalplan.audit(study, allow_code=True))
     assert not marker.exists()
+
+
+def test_another_version_of_a_graders_library_is_named_and_not_run(lab, monkeypatch):
+    pytest.importorskip("math_verify")
+    study = lab.planned(rows=30, benchmarks={"sums": {"path": "sums.jsonl", "grader": "math"}})
+    frozen = graders.library_version("math")
+    assert not any("regrading" in check.name for check in evalplan.audit(study).checks)
+    monkeypatch.setattr(graders, "library_version", lambda name: "math-verify 99")
+    audit = evalplan.audit(study)
+    (skipped,) = (check for check in audit.checks if check.name == "regrading with math")
+    assert (audit.ok, skipped.skipped, f"frozen with {frozen}" in skipped.detail) == (True,) * 3
+    with pytest.raises(StageRefusedError, match="Install that version"):
+        evalplan.run_confirmation(study)
 
 
 def test_survives_a_git_checkout_that_converts_line_ends(study, tmp_path):

@@ -124,6 +124,27 @@ def test_a_server_that_ignores_seeds_and_constraints_gets_warnings(server, study
     assert ("ignores constraints" in page, "its weights not pinned" in page) == (not obedient, True)
 
 
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize(
+    ("first", "lapse", "kept"),
+    [
+        ("", "seeded", 48),
+        ("", "constrains", 48),
+        (", labels: [A, B], constrain: '{label}'", "constrains", 0),
+    ],
+)
+def test_a_new_benchmark_keeps_the_answers_that_its_trials_say_nothing_about(
+    server, study, first, lapse, kept
+):
+    write_lines(study / "sums.jsonl", [row | {"answer": "A"} for row in sums(80)])
+    retype(study, "path: sums.jsonl", f"{{path: sums.jsonl{first}}}")
+    evalplan.run_pilot(study)
+    setattr(server, lapse, False)
+    added = "more: {path: sums.jsonl, labels: [A, B], constrain: '{label}'}"
+    retype(study, "benchmarks:\n", f"benchmarks:\n  {added}\n")
+    assert evalplan.amend(study, reason="another benchmark").pilot_answers_kept == kept
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
