@@ -1,4 +1,4 @@
-"""Gaps that a plan commits to, in points."""
+"""The gaps and shares that a plan commits to, in points and percent."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 def exact_points(gap: float) -> str:
     """A margin or an effect, which is a setting and so is not rounded as an estimate is."""
     return f"{round(100 * gap, 6):+g}"
+
+
+def exact_percent(share: float) -> str:
+    """Likewise a level, a power or a look's share of the information."""
+    return f"{100 * share:.4g}%"
 
 
 def powered_gap(planned: PlannedComparison, rule: str) -> str:

@@ -3,11 +3,8 @@
 from evalplan.preregistration.plan import Plan
 from evalplan.preregistration.sentences import regraded_after_stopping, stored_reach
 from evalplan.protocol.lock import Lock
-from evalplan.report.gap_words import exact_points
-from evalplan.report.study_words import (
-    exact_percent,
-    listed,
-)
+from evalplan.report.gap_words import exact_percent, exact_points
+from evalplan.report.study_words import listed
 from evalplan.report.terminal import counted
 from evalplan.study.dossier import Dossier
 

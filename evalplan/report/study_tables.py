@@ -6,9 +6,9 @@ from evalplan.preregistration.amendment import Amendment
 from evalplan.preregistration.plan import Pair, Plan, PlannedComparison
 from evalplan.preregistration.results import ConfirmedComparison, ModelSummary, Results
 from evalplan.report.audit_words import outcome
-from evalplan.report.gap_words import exact_points, powered_gap
+from evalplan.report.gap_words import exact_percent, exact_points, powered_gap
 from evalplan.report.markdown import Table
-from evalplan.report.study_words import exact_percent, verdict_words
+from evalplan.report.study_words import verdict_words
 from evalplan.report.terminal import (
     MISSING,
     count,

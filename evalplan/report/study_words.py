@@ -46,11 +46,6 @@ _TALLIED = {
 }
 
 
-def exact_percent(share: float) -> str:
-    """Likewise a level, a power or a look's share of the information."""
-    return f"{100 * share:.4g}%"
-
-
 def listed(parts: Iterable[str]) -> str:
     *others, last = parts
     return f"{', '.join(others)} and {last}" if others else last

@@ -35,18 +35,14 @@ def pair_calibration(
         true_variance=truth.variance,
         effect=effect,
         target_power=goal.power,
-        power=_mean(real.direction == wanted),
-        false_positive_rate=_mean(null.direction > 0 if is_claim else null.direction != 0),
-        no_meaningful_difference_rate=_mean(within) if can_be_equivalent else None,
-        coverage=_mean((real.low <= truth.gap) & (truth.gap <= real.high)),
-        mean_items=_mean(real.items),
+        power=fmean(real.direction == wanted),
+        false_positive_rate=fmean(null.direction > 0 if is_claim else null.direction != 0),
+        no_meaningful_difference_rate=fmean(within) if can_be_equivalent else None,
+        coverage=fmean((real.low <= truth.gap) & (truth.gap <= real.high)),
+        mean_items=fmean(real.items),
         ideal_items=required_items(effect, truth.variance, alpha, goal.power),
         not_run_rate=1 - len(real.items) / trials,
     )
-
-
-def _mean(values: np.ndarray) -> float:
-    return float(values.mean())
 
 
 def overall(
