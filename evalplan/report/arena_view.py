@@ -10,7 +10,6 @@ from evalplan.report.ranking_tables import (
     TextTable,
     between,
     p_cell,
-    q_cell,
     rank_span,
     show_tables,
     text_table,
@@ -72,12 +71,11 @@ def pair_table(result: "ArenaResult", group: int, most: int) -> TextTable:
         f"{confidence(result.alpha)} interval": lambda pair: between(pair.interval, elo),
         "Excludes 0": lambda pair: "yes" if pair.resolved else "no",
         "p": lambda pair: p_cell(pair.p_value, result.alpha),
-        "q": lambda pair: q_cell(pair.resolution),
         "Votes needed": lambda pair: count(pair.votes_needed),
     }
     note = (
         f"Votes needed are for {100 * result.target_power:g}% power at the observed gap, over all "
-        "models in today's mix of pairs. q is the votes at hand over those, and is no new evidence."
+        "models in today's mix of pairs. A gap can exclude zero on fewer."
     )
     pairs = [pair for pair in result.adjacent if pair.group == group]
     return text_table(_title("Adjacent gaps", result, group), pairs, columns, most, 2, [note])

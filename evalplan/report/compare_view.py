@@ -110,13 +110,13 @@ def _reach(result: "CompareResult", points: str) -> list[tuple[str, str]]:
     facts = [("Resolution", standing), ("Detectable", f"{detected}{points} or more, with {power}")]
     if not result.sizing:
         return [*facts, ("New study", "--delta gives the items for the smallest gap that matters")]
-    width = len(count(result.sizing[0].items_needed))
+    width = len(count(result.sizing[0].items))
     items = "items, in clusters like these," if result.clusters else "items"
     return [
         *facts,
-        ("New study", f"for {power}, size it for the smallest gap that matters (--delta):"),
+        ("New study", f"for {power} with this test, at the smallest gap that matters (--delta):"),
         *(
-            ("", f"{need.items_needed:>{width},} {items} for a {gap_text(need.delta, result.unit)}")
+            ("", f"{need.items:>{width},} {items} for a {gap_text(need.delta, result.unit)}")
             for need in result.sizing
         ),
     ]

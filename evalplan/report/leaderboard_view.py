@@ -106,7 +106,11 @@ def pair_tables(result: "LeaderboardResult", most: int) -> list[TextTable]:
         "Items needed": lambda pair: count(pair.items_needed),
         "Unpaired": lambda pair: count(pair.items_needed_unpaired),
     }
-    pairs, notes = result.pairs or result.adjacent, []
+    pairs = result.pairs or result.adjacent
+    notes = [
+        "These items are the normal approximation behind q. `evalplan compare --delta` sizes a new "
+        "study for the test itself, which usually needs more."
+    ]
     if any(pair.shortcut_items for pair in pairs):
         needs["Cohen's h"] = lambda pair: count(pair.shortcut_items)
         needs["C"] = lambda pair: figure(pair.shortcut_constant)

@@ -10,7 +10,6 @@ from evalplan.analysis.bradley_terry import ELO_SCALE, bootstrap
 from evalplan.analysis.multiplicity import adjust_family
 from evalplan.analysis.rank_ranges import rank_ranges, shared_ranks
 from evalplan.analysis.ratings import WaldMethod, rate
-from evalplan.analysis.sample_size import resolution
 from evalplan.analysis.vote_plans import check_plans, votes_needed
 from evalplan.tools.arena_result import (
     CheckedPlan,
@@ -121,7 +120,6 @@ class ArenaGroup:
             "resolved": list(map(excludes_zero, columns["interval"])),
             "p_value": self._p_values[adjacent].tolist(),
             "p_holm": self._p_holm[adjacent].tolist(),
-            "resolution": resolution(gaps, error, alpha, power).tolist(),
             "votes_needed": counts(votes_needed(gaps, error, self._ballots.votes, alpha, power)),
         }
         return rows_of(RatedPair, columns)

@@ -43,13 +43,11 @@ class RatedPair:
     gap: float
     interval: Interval | None
     resolved: bool
-    """The interval excludes zero. That is significance, and less than a `resolution` of 1."""
+    """The interval excludes zero, which is what a leaderboard calls `significant`."""
     standard_error: float
     p_value: float
     p_holm: float
     """Over all pairs of the group."""
-    resolution: float
-    """The group's votes over `votes_needed`."""
     votes_needed: int | None
     """Over the whole group, in its present mix of pairs. None for a tie."""
     interval_sandwich: Interval

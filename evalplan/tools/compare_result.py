@@ -64,8 +64,11 @@ class Sizing(Record):
     """What a new study needs to find a true gap of `delta`, were its items as noisy as these."""
 
     delta: float
-    items_needed: int
-    """For each model, to reach `target_power` with the test that was used here."""
+    items: int
+    """For each model, to reach `target_power` with the test that was used here.
+
+    That is usually more than a leaderboard's `items_needed_at_delta`, a normal approximation.
+    """
 
 
 class CompareResult(Record):

@@ -79,7 +79,7 @@ class PairStatistics:
             units = len(units_of(self._differences, self._clusters).sums)
             enough = t_items(delta, units * test.standard_error**2, self._alpha, power)
             needed = -(-enough * len(self._shared) // units)
-        return Sizing(delta=delta, items_needed=needed)
+        return Sizing(delta=delta, items=needed)
 
     def differing_items(self) -> int:
         return int(np.sum(abs(self._differences) > FLOAT_NOISE * self._scale.span))

@@ -46,6 +46,7 @@ class RankedPair:
     """The readings under which it is not both significant and of q ≥ 1."""
     detectable_gap: float | None
     items_needed: int | None
+    """N* = K·var(D)/gap², as are the other counts of items. `compare` sizes a new study."""
     items_needed_unpaired: int | None
     resolution_at_delta: float | None
     items_needed_at_delta: int | None

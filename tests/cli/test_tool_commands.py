@@ -76,7 +76,7 @@ def test_commands_import_only_what_they_need(files):
 def test_compare_says_how_many_items_a_gap_needs(files):
     (sized,) = json.loads(run("compare", *files, "--delta", 0.1, "--json").stdout)["sizing"]
     text = run("compare", *files, "--delta", 0.1).stdout
-    assert f"{sized['items_needed']} items for a 10-point gap" in text
+    assert f"{sized['items']} items for a 10-point gap" in text
 
 
 def test_a_resolution_just_under_one_is_not_shown_as_one(tmp_path):

@@ -84,6 +84,13 @@ def test_clustering_restores_the_error_rate_that_voters_tastes_break():
     assert false["none"] / 200 > 0.3
 
 
+def test_resolved_is_significance_even_with_fewer_votes_than_the_gap_needs():
+    result = arena(counted(("A", "B", 62, 38, 0)), bootstraps=0)
+    (contrast,) = result.adjacent
+    assert (contrast.resolved, contrast.votes_needed > result.votes) == (True, True)
+    assert not hasattr(contrast, "resolution")
+
+
 def test_plans_hold_for_real_gaps_and_not_for_noise():
     real = arena(frame(*draw(np.linspace(2, -2, 9), 20_000)), cluster_column="none", bootstraps=0)
     check = real.plan_check

@@ -236,19 +236,19 @@ def test_a_new_study_of_right_or_wrong_items_is_sized_for_the_exact_test():
     result = run(a, b)
     assert [each.delta for each in result.sizing] == [0.01, 0.02, 0.03, 0.05]
     for each in result.sizing:
-        needed = each.items_needed
+        needed = each.items
         assert (
             exact_power(needed - 1, 0.1, each.delta) < 0.8 <= exact_power(needed, 0.1, each.delta)
         )
     (asked,) = run(100 * np.array(a), 100 * np.array(b), delta=3).sizing
-    assert asked.items_needed == power(disagreement=0.1, delta=0.03).exact_items_needed
+    assert asked.items == power(disagreement=0.1, delta=0.03).exact_items_needed
     assert result.items_needed == math.ceil(500 / result.resolution) == 484
 
 
 def test_a_gap_above_the_disagreement_seen_is_sized_as_if_every_disagreement_were_a_win():
     (sized,) = run([1] + [0] * 99, [0] * 100, delta=0.05).sizing
-    assert stats.binom.sf(5, sized.items_needed - 1, 0.05) < 0.8
-    assert stats.binom.sf(5, sized.items_needed, 0.05) >= 0.8
+    assert stats.binom.sf(5, sized.items - 1, 0.05) < 0.8
+    assert stats.binom.sf(5, sized.items, 0.05) >= 0.8
 
 
 def test_a_new_study_of_other_scores_is_sized_for_the_t_test_on_its_units():
@@ -257,7 +257,7 @@ def test_a_new_study_of_other_scores_is_sized_for_the_t_test_on_its_units():
     def units(differences):
         return math.ceil(TTestPower().solve_power(0.04 / differences.std(ddof=1), None, 0.05, 0.8))
 
-    assert run(a, b, delta=0.04).sizing[0].items_needed == units(a - b)
+    assert run(a, b, delta=0.04).sizing[0].items == units(a - b)
     clustered = compare(frame(a, cluster=np.arange(200) // 5), frame(b), cluster=True, delta=0.04)
-    assert clustered.sizing[0].items_needed == 5 * units((a - b).reshape(-1, 5).mean(axis=1))
+    assert clustered.sizing[0].items == 5 * units((a - b).reshape(-1, 5).mean(axis=1))
     assert run(100 * a, 100 * b).sizing == run(a, a).sizing == []

@@ -43,13 +43,17 @@ def test_every_pair_agrees_with_compare(kind):
         table = table.assign(id=np.arange(120) // 3, sample=np.arange(120) % 3)
     elif kind == "out of 100":
         table *= 100
-    result = leaderboard(table, all_pairs=True)
+    delta = 3 if kind == "out of 100" else 0.03
+    result = leaderboard(table, all_pairs=True, delta=delta)
     assert len(result.pairs) == 3
     for pair in result.pairs:
-        alone = compare(table, model_a=pair.model_a, model_b=pair.model_b)
+        alone = compare(table, model_a=pair.model_a, model_b=pair.model_b, delta=delta)
         assert (pair.test, pair.gap > 0) == (alone.test, True)
         for field in ("gap", "p_value", "standard_error", "resolution", "detectable_gap"):
             assert getattr(pair, field) == pytest.approx(getattr(alone, field))
+        assert pair.items_needed == alone.items_needed
+        # A new study is sized for its test, and a leaderboard by the normal approximation.
+        assert 1 < alone.sizing[0].items / pair.items_needed_at_delta < 1.1
         slack = 0.25 * pair.standard_error if pair.test == "exact-mcnemar" else 1e-12
         assert pair.interval == pytest.approx(alone.interval, abs=slack)
         assert pair.significant == (pair.interval[0] > 0)
