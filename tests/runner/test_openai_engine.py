@@ -8,7 +8,7 @@ import pytest
 
 from evalplan.errors import EngineError, InputError
 from evalplan.protocol.server_schema import ServerPin
-from evalplan.runner.engines.base import Failure, ModelSpec, Request
+from evalplan.runner.engines.base import Failure, ModelSpec, Reply, Request
 from evalplan.runner.engines.chat_client import api_key
 from evalplan.runner.engines.openai_engine import OpenAiEngine
 from evalplan.runner.preflight import preflight
@@ -176,6 +176,57 @@ def test_other_weights_under_the_same_name_are_refused(server, before, after, ch
     server.card = after
     with pytest.raises(EngineError, match=change):
         ask(frozen)
+
+
+@pytest.mark.parametrize("max_retries", [0, 1])
+@pytest.mark.parametrize(
+    ("card", "change"), [({"root": "step-200"}, "to `step-200`"), ({}, "no longer lists")]
+)
+def test_so_are_those_of_a_server_restarted_mid_run(server, max_retries, card, change):
+    server.card, kept = {"root": "step-100"}, []
+    frozen = preflight(spec(server, concurrency=1, max_retries=max_retries), [ASKED])
+
+    def restart(body):
+        server.card = card
+
+    engine = OpenAiEngine(frozen).generate([ASKED] * 4)
+    assert isinstance(next(engine)[1], Reply)
+    server.faults, server.fault_for = [503], restart
+    with pytest.raises(EngineError, match=change):
+        kept.extend(engine)
+    assert not any(isinstance(outcome, Reply) for _, outcome in kept)
+
+
+def test_a_server_that_comes_up_late_is_checked_all_the_same(server):
+    server.card = {"root": "step-100"}
+    frozen = preflight(spec(server), [ASKED])
+    server.card = {}
+    server.fault_for = lambda body: server.card.update(root="step-200")
+    with pytest.raises(EngineError, match="`step-100` to `step-200`"):
+        ask(frozen)
+
+
+def test_a_reply_cut_below_max_tokens_by_the_servers_own_limit_is_no_answer(server):
+    server.card = {"root": "step-100"}
+    frozen = preflight(spec(server), [ASKED])
+    server.fault_for = lambda body: {"finish_reason": "length"}
+    assert "at 5 of 9 tokens" in ask(frozen).reason
+    assert ask(frozen, ASKED._replace(max_tokens=5)).finish_reason == "length"
+
+
+@pytest.mark.parametrize("quoted", [f"{KEY[:-2]}...", KEY.replace("-", "\\u002d")])
+def test_a_key_that_a_server_shortens_or_escapes_is_not_shown(server, monkeypatch, quoted):
+    monkeypatch.setenv("MY_KEY", KEY)
+    server.faults = [(400, {}, f"No budget for {quoted}")]
+    reason = ask(spec(server, "MY_KEY")).reason
+    assert ("No budget" in reason, "01234" in reason) == (True, False)
+
+
+def test_the_clients_own_variables_supply_no_key(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}")
+    monkeypatch.setenv("OPENAI_ADMIN_KEY", KEY)
+    ask(spec(server))
+    assert server.keys == ["Bearer none"]
 
 
 @pytest.mark.parametrize("status", [400, 401, 404, 500])

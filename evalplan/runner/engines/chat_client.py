@@ -17,6 +17,7 @@ _DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _DEFAULT_KEY_HOSTS = re.compile(r"(\w+\.)?api\.openai\.com|localhost|127(\.\d+){3}|::1")
 _CONNECT_SECONDS = 10
 _SHOWN_CHARACTERS = 400
+_TELLING_CHARACTERS = 8
 
 
 class ServerError(Exception):
@@ -63,10 +64,14 @@ class ChatClient:
 
         self.arguments = ServerArguments.model_validate(spec.engine_args)
         self._spec, self._key = spec, api_key(spec)
-        timeout = self.arguments.timeout
+        self.interruptions = 0
+        """Rises with each request that failed or was retried, as all do when a server restarts."""
+        timeout, sent_key = self.arguments.timeout, self._key or "none"
         self._client = openai.OpenAI(
             base_url=spec.base_url,
-            api_key=self._key or "none",
+            api_key=sent_key,
+            # One in OPENAI_CUSTOM_HEADERS would otherwise replace it, whatever the host.
+            default_headers={"Authorization": f"Bearer {sent_key}"},
             timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             max_retries=self.arguments.max_retries,
         )
@@ -102,23 +107,27 @@ class ChatClient:
         """The reply as JSON, which may have any shape, or None if it is not JSON."""
         import openai
 
+        status = None
         try:
             response = self._client.chat.completions.with_raw_response.create(
                 model=self._spec.source,
                 messages=messages_of(request),
                 extra_body=self.fields(request, omitted),
             )
+            if response.retries_taken:
+                self.interruptions += 1
             return response.http_response.json()
         except openai.APIStatusError as error:
-            reason = self._explain(error.status_code, error.response.text)
-            raise ServerError(reason, error.status_code) from None
+            status = error.status_code
+            reason = self._explain(status, error.response.text)
         except openai.APITimeoutError:
             reason = f"no reply in {self.arguments.timeout:g} s (engine_args.timeout)"
         except openai.APIError as error:
             reason = f"the connection failed ({self._safe(str(error.__cause__ or error))})"
         except ValueError:
             return None
-        raise ServerError(reason)
+        self.interruptions += 1
+        raise ServerError(reason, status)
 
     def model_card(self, reported: str | None) -> ModelCard:
         """Listed under the model's `id`, or else under the name that its replies report."""
@@ -140,8 +149,12 @@ class ChatClient:
         return f"HTTP {status}: {self._safe(body)}{hint}"
 
     def _safe(self, text: str) -> str:
-        hidden = text.replace(self._key, "[key]") if self._key else text
-        return " ".join(hidden.split())[:_SHOWN_CHARACTERS]
+        if key := self._key:
+            # In pieces too: a server may quote only its start, or escape some of its characters.
+            size = _TELLING_CHARACTERS
+            pieces = [key, *(key[at : at + size] for at in range(len(key) - size + 1))]
+            text = re.sub(f"(?:{'|'.join(map(re.escape, pieces))})+", "[key]", text)
+        return " ".join(text.split())[:_SHOWN_CHARACTERS]
 
 
 def _quoted(reply: str) -> str:

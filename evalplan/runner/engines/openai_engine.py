@@ -23,20 +23,38 @@ class OpenAiEngine:
         self._spec, self._pin = spec, spec.server or ServerPin()
         self._client = ChatClient(spec)
         self._context = spec.context
+        self._confirmed_at: int | None = None
+        """The client's count of interruptions when the server last listed the pinned weights."""
         self.environment = describe_client(
             openai=metadata.version("openai"),
             base_url=str(spec.base_url),
             served_model=self._pin.model or "not reported",
         )
 
-    def _check_card(self) -> None:
-        """The server may have been started anew, with other weights or a shorter context."""
+    def _check_card(self) -> bool:
+        """The server may have been started anew, with other weights or a shorter context.
+
+        Returns whether it listed the pinned weights.
+        """
+        interruptions = self._client.interruptions
         card = self._client.model_card(self._pin.model)
-        if self._pin.root and card.root:
-            _require_same(self._pin.root, card.root)
         self._context = shortest(self._spec.context, card.context)
+        if listed := bool(self._pin.root and card.root):
+            _require_same(self._pin.root, card.root)
+            self._confirmed_at = interruptions
+        return listed
+
+    def _vouch_for_reply(self) -> None:
+        """After an interruption, a reply may come from another server at the same address."""
+        in_doubt = self._pin.root and self._confirmed_at != self._client.interruptions
+        if in_doubt and not self._check_card():
+            raise EngineError(
+                f"{self._spec.base_url}/models no longer lists the weights `{self._pin.root}`. "
+                "Serve them as before, or start a new study"
+            )
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Outcome]]:
+        self._confirmed_at = None
         self._check_card()
         concurrency = self._client.arguments.concurrency
         waiting = enumerate(requests)
@@ -71,14 +89,22 @@ class OpenAiEngine:
             reply = read_reply(completion, request)
             if isinstance(reply, Reply):
                 _require_same(self._pin.model, reported_model(completion))
+                self._vouch_for_reply()
                 return self._uncut(request, reply)
         return reply
 
     def _uncut(self, request: Request, reply: Reply) -> Outcome:
+        if reply.finish_reason != "length":
+            return reply
         context = self._context
-        over = context and reply.prompt_tokens + request.max_tokens > context
-        if over and reply.finish_reason == "length":
+        if context and reply.prompt_tokens + request.max_tokens > context:
             return Failure(f"the server's context of {context:,} tokens cut the reply short")
+        # Those that list their weights count every token. A hosted API may leave out reasoning.
+        if self._pin.root and 0 < reply.reply_tokens < request.max_tokens:
+            return Failure(
+                f"a limit of the server's own cut the reply short, at {reply.reply_tokens:,} of "
+                f"{request.max_tokens:,} tokens"
+            )
         return reply
 
 
