@@ -7,6 +7,7 @@ from typing import Any
 
 from evalplan import extras
 from evalplan.errors import InputError
+from evalplan.protocol.hub import read_model_file
 from evalplan.runner import engine_process
 from evalplan.runner.engines.base import ModelSpec, Request
 from evalplan.runner.engines.prompt_encoder import PromptEncoder
@@ -51,6 +52,12 @@ def _config(spec: ModelSpec) -> dict[str, Any]:
         raise InputError(
             f"{spec.source} has no config.json. If it holds a LoRA adapter, give it as `adapter` "
             "and its base model as `id`."
+        )
+    # transformers would apply it, even to weights that it was merged into, and vLLM never.
+    if read_model_file(spec.source, spec.revision, "adapter_config.json") is not None:
+        raise InputError(
+            f"{spec.source} holds both a model and an adapter, which may be merged into it or not. "
+            "Keep them in two folders, and give the adapter as `adapter` unless it is merged."
         )
     local_adapter = spec.adapter if spec.adapter_revision is None else None
     if local_adapter and not Path(local_adapter, "adapter_config.json").is_file():

@@ -1,5 +1,6 @@
 """What every engine must do, on real transformers and real vLLM with a tiny random model."""
 
+import math
 import os
 import pkgutil
 import shutil
@@ -13,8 +14,9 @@ from scipy import stats
 from evalplan.errors import EngineError
 from evalplan.runner import engines
 from evalplan.runner.engine_process import running_engine
-from evalplan.runner.engines.base import ModelSpec, Request
+from evalplan.runner.engines.base import NOT_FINITE, ModelSpec, Request
 from evalplan.runner.preflight import preflight
+from tests.support.lab import edit_json
 from tests.support.tiny_model import save_adapter
 
 ENGINES = [
@@ -33,11 +35,16 @@ def ask(engine, requests):
     return [outcomes[index] for index in range(len(requests))]
 
 
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """vLLM sets thread variables, which the engines of later tests must not inherit."""
+    with patch.dict(os.environ):
+        yield
+
+
 def load_here(spec):
     """Without a process of its own, whose imports take longer than the test."""
-    # vLLM sets thread variables, which the engines of later tests must not inherit.
-    with patch.dict(os.environ):
-        return pkgutil.resolve_name(engines.ENGINES[spec.engine])(spec)
+    return pkgutil.resolve_name(engines.ENGINES[spec.engine])(spec)
 
 
 def tokens_of(tokenizer, user):
@@ -208,21 +215,51 @@ def test_an_adapter_that_does_not_fit_is_not_passed_over(spec, tiny, tmp_path):
         load_here(replace(spec, adapter=str(adapter)))
 
 
+@pytest.mark.model
+def test_an_adapter_that_would_stay_switched_off_is_refused(tiny, tmp_path):
+    adapter = save_adapter(tmp_path / "adapter", tiny)
+    edit_json(adapter / "adapter_config.json", lambda c: c.update(alora_invocation_tokens=[0]))
+    with pytest.raises(EngineError, match="activated LoRA"):
+        load_here(ModelSpec("tiny", "transformers", str(tiny), adapter=str(adapter)))
+
+
+def test_logits_that_overflow_give_no_answer(spec, tiny, oracle, tmp_path):
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(tiny)
+    model.get_input_embeddings().weight.data[oracle[1].convert_tokens_to_ids("~")] = math.inf
+    model.save_pretrained(shutil.copytree(tiny, tmp_path / "model"))
+    engine = load_here(replace(spec, source=str(tmp_path / "model")))
+    outcomes = ask(engine, [request(), request("~"), request("~", temperature=0.7)])
+    assert readable(outcomes[0].text) == readable(greedy_by_generate(*oracle, "Hi"))
+    assert outcomes[1:] == [NOT_FINITE] * 2
+
+
 def test_a_lora_adapter_changes_the_answers_as_merging_it_would(spec, tiny, tmp_path):
-    from safetensors.torch import load_file
+    from safetensors.torch import load_file, save_file
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    adapter = save_adapter(tmp_path / "adapter", tiny)
+    # One module has a rank of its own and one an alpha, which sets their scaling: alpha / rank.
+    adapter, wider = save_adapter(tmp_path / "adapter", tiny), "layers.0.self_attn.v_proj"
+    patterns = {"rank_pattern": {wider: 16}, "alpha_pattern": {"layers.1.self_attn.q_proj": 12}}
+    scaling = {f"model.{wider}.weight": 4 / 16, "model.layers.1.self_attn.q_proj.weight": 12 / 4}
+    edit_json(adapter / "adapter_config.json", lambda config: config.update(patterns))
+    lora, wide = (
+        load_file(save_adapter(tmp_path / str(rank), tiny, rank) / "adapter_model.safetensors")
+        for rank in (4, 16)
+    )
+    lora |= {name: weight for name, weight in wide.items() if wider in name}
+    save_file(lora, adapter / "adapter_model.safetensors")
     merged, tokenizer = (
         AutoModelForCausalLM.from_pretrained(tiny),
         AutoTokenizer.from_pretrained(tiny),
     )
     before = [greedy_by_generate(merged, tokenizer, user) for user in PROMPTS]
-    lora = load_file(adapter / "adapter_model.safetensors")
     for name, weight in merged.named_parameters():
         stem = f"base_model.model.{name.removesuffix('.weight')}"
         if f"{stem}.lora_A.weight" in lora:
-            weight.data += lora[f"{stem}.lora_B.weight"] @ lora[f"{stem}.lora_A.weight"]
+            change = lora[f"{stem}.lora_B.weight"] @ lora[f"{stem}.lora_A.weight"]
+            weight.data += scaling.get(name, 1) * change
     after = [greedy_by_generate(merged, tokenizer, user) for user in PROMPTS]
     tuned = load_here(replace(spec, adapter=str(adapter)))
     replies = ask(tuned, [request(user) for user in PROMPTS])

@@ -112,6 +112,12 @@ def test_an_adapter_trained_with_another_template(tiny, tmp_path, name):
     assert settle("Q: {{ messages[-1].content }}", chat_template=True).chat_template
 
 
+def test_a_model_saved_beside_an_adapter_is_refused(tiny, tmp_path):
+    both = shutil.copytree(tiny, save_adapter(tmp_path / "both", tiny), dirs_exist_ok=True)
+    with pytest.raises(InputError, match="holds both a model and an adapter"):
+        preflight(spec(both), [])
+
+
 def test_scaled_positions_allow_a_longer_context(tiny, tmp_path):
     model = shutil.copytree(tiny, tmp_path / "model")
     scaling = {"rope_type": "linear", "factor": 8.0}

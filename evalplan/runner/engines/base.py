@@ -71,6 +71,7 @@ class Failure:
 
 
 Outcome = Reply | Failure
+NOT_FINITE = Failure("its logits are not finite; try `dtype: float32`")
 
 
 class Engine(Protocol):

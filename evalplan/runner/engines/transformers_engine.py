@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from evalplan.errors import EngineError
-from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
+from evalplan.runner.engines.base import NOT_FINITE, ModelSpec, Outcome, Reply, Request
 from evalplan.runner.engines.environment import describe_environment
 from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
 from evalplan.runner.engines.sampling import Row
@@ -38,6 +38,7 @@ class TransformersEngine:
             loaded = self._model.load_adapter(
                 spec.adapter, adapter_kwargs={"revision": spec.adapter_revision}
             )
+            _require_applied(self._model.peft_config["default"])
             _require_whole("adapter", loaded.missing_keys)
         self._model.eval().requires_grad_(False)
         self._accepted = set(inspect.signature(self._model.forward).parameters)
@@ -75,7 +76,7 @@ class TransformersEngine:
             for at, (index, token) in enumerate(zip(active, tokens.tolist(), strict=True)):
                 rows[index].append(token)
                 if not sound[at]:
-                    yield index, Failure("its logits are not finite; try `dtype: float32`")
+                    yield index, NOT_FINITE
                 elif rows[index].finish_reason:
                     yield index, _reply(rows[index], prompts[index])
                 else:
@@ -110,8 +111,15 @@ def _require_whole(part: str, missing: Collection[str]) -> None:
     if missing:
         raise EngineError(
             f"its {part} lacks {len(missing):,} of its weights, such as {min(missing)}. "
-            "Save it again with save_pretrained, from a model that is not wrapped or compiled"
+            "Save it again with save_pretrained, from a model that is not wrapped or compiled, "
+            "or with any adapter merged"
         )
+
+
+def _require_applied(adapter: Any) -> None:
+    """Only peft's own model class switches such an adapter on."""
+    if getattr(adapter, "alora_invocation_tokens", None):
+        raise EngineError("its adapter is an activated LoRA, which would never be switched on")
 
 
 def _require_decodable(config: Any, context: int | None) -> None:

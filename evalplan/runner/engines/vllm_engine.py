@@ -1,13 +1,14 @@
 """vLLM in this process, with continuous batching."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from evalplan.errors import EngineError
-from evalplan.runner.engines.base import Failure, ModelSpec, Outcome, Reply, Request
+from evalplan.runner.engines.base import NOT_FINITE, Failure, ModelSpec, Outcome, Reply, Request
 from evalplan.runner.engines.environment import describe_environment
 from evalplan.runner.engines.prompt_encoder import Prompt, PromptEncoder
 
@@ -19,6 +20,9 @@ _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 class VllmEngine:
     def __init__(self, spec: ModelSpec) -> None:
+        # From NaN logits vLLM picks a token like any other. It tells only when asked, and only in
+        # a request's statistics.
+        os.environ.setdefault("VLLM_COMPUTE_NANS_IN_LOGITS", "1")
         import vllm
         from vllm.platforms import current_platform
 
@@ -33,7 +37,7 @@ class VllmEngine:
             max_model_len=spec.context,
             # Otherwise the model's generation_config.json supplies sampling defaults.
             generation_config="vllm",
-            **(defaults | spec.engine_args),
+            **(defaults | spec.engine_args | {"disable_log_stats": False}),
         )
         self.environment = describe_environment(current_platform.device_type, vllm=vllm.__version__)
         if self._adapter and self._first_logprobs(self._adapter) == self._first_logprobs(None):
@@ -68,7 +72,7 @@ class VllmEngine:
             for output in engine.step():
                 if output.finished:
                     index = int(output.request_id)
-                    yield index, _outcome(output.outputs[0], in_flight.pop(index))
+                    yield index, _outcome(output, in_flight.pop(index))
 
 
 def _sampling_params(request: Request, stop_tokens: list[int]) -> Any:
@@ -94,7 +98,10 @@ def _sampling_params(request: Request, stop_tokens: list[int]) -> Any:
     )
 
 
-def _outcome(completion: Any, prompt: Prompt) -> Outcome:
+def _outcome(output: Any, prompt: Prompt) -> Outcome:
+    if output.metrics.is_corrupted:
+        return NOT_FINITE
+    completion = output.outputs[0]
     if completion.finish_reason not in ("stop", "length") or completion.text is None:
         return Failure(f"vLLM ended it with finish reason `{completion.finish_reason}`")
     return Reply(
