@@ -1,5 +1,6 @@
 """Inspect logs, read by Inspect's own reader. An epoch is a sample."""
 
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -19,17 +20,19 @@ _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _UNFINISHED = {"cancelled": "was cancelled", "error": "failed", "started": "has not finished"}
 _TRANSCRIPT = {"messages", "events", "store", "attachments"}
 _HEAD_BYTES = 4096
+# As a key: "eval" is also a common name for a split, in tables and in lm-eval's results.
+_SPEC = re.compile(rb'"eval"\s*:\s*\{')
 
 
 def is_log(head: bytes) -> bool:
     """Whether the start of a JSON file is that of an Inspect log."""
     head = head[:_HEAD_BYTES]
-    return b'"eval"' in head and b'"task' in head
+    return bool(_SPEC.search(head)) and b'"task' in head
 
 
 def log_files(folder: Path) -> list[Path]:
     found = list(folder.rglob("*.eval"))
-    for path in folder.rglob("*.json"):
+    for path in filter(Path.is_file, folder.rglob("*.json")):
         with path.open("rb") as file:
             # An eval set's logs.json repeats the headers of the logs beside it.
             if path.name != "logs.json" and is_log(file.read(_HEAD_BYTES)):

@@ -169,7 +169,8 @@ def _explain_metric(table: ScoreTable) -> ScoreTable:
     if old.metric != "perplexity":
         return table
     warning = "lm-eval logs each item's log-likelihood as `perplexity`, so higher is better here."
-    new = replace(old, lower_is_better=False, warnings=(*old.warnings, warning))
+    warnings = (*old.warnings, warning)
+    new = replace(old, lower_is_better=False, higher_is_better=True, warnings=warnings)
     return replace(table, provenance=new)
 
 

@@ -22,6 +22,8 @@ class Provenance:
     metric: str | None = None
     filter: str | None = None
     lower_is_better: bool = False
+    higher_is_better: bool = False
+    """Both are False where the direction is not known."""
     names_models: bool = True
     """False where the one model is called after its file."""
     hash_kind: str | None = None

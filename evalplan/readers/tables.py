@@ -12,6 +12,11 @@ from evalplan.readers.choices import Selection, choose, listing
 from evalplan.readers.score_rows import ScoreRows, gather
 from evalplan.readers.score_table import Provenance, ScoreTable
 from evalplan.readers.sheet import Sheet
+from evalplan.readers.summaries import (
+    is_summary_name,
+    refuse_computed_summaries,
+    refuse_named_summaries,
+)
 
 EXPECTED_HEADER = "`item_id` (or `id`), and `score`, `correct` or a column for each model"
 
@@ -34,7 +39,6 @@ _TELLS_ROWS_APART = {
     *("subtask", "subject", "category", "subset", "split", "language", "config", "system"),
     *("variant", "checkpoint", "scorer", "grader", "judge"),
 }
-_SUMMARY_ROWS = {"total", "totals", "grand total", "mean", "average", "avg", "overall"}
 _MOST_SAMPLES = 10**9
 
 
@@ -75,7 +79,7 @@ def read_table(sheet: Sheet, selection: Selection, label: str) -> ScoreTable:
         question_hash=None if hashed is None else parse_labels(sheet.columns[hashed]),
         repeats_fault=_repeats_fault(sheet, others) if sample is None else None,
     )
-    _refuse_summary_rows(rows)
+    refuse_named_summaries(rows)
     provenance = Provenance(
         sheet.source,
         warnings=tuple(
@@ -88,16 +92,22 @@ def read_table(sheet: Sheet, selection: Selection, label: str) -> ScoreTable:
         hash_kind=None if hashed is None else sheet.keys[hashed],
     )
     if score is None:
-        return _read_wide(sheet, rows, others, provenance)
+        table = _read_wide(sheet, rows, others, provenance)
+    else:
+        metric, names_models = row_metric or sheet.names[score], model is not None
+        unread = _unread_scores(sheet, score, chosen=bool(selection.metric and not row_metric))
+        warnings = (*provenance.warnings, *unread)
+        named = replace(provenance, warnings=warnings, metric=metric, names_models=names_models)
+        table = _read_long(sheet, rows, score, named)
+    refuse_computed_summaries(rows, table)
+    return table
+
+
+def _read_long(sheet: Sheet, rows: ScoreRows, score: int, provenance: Provenance) -> ScoreTable:
     scores, counts = _long_scores(sheet, score)
     if counts is not None and rows.sample is None:
         rows = replace(rows, repeats_fault="Add up their counts, or add a `task` column")
-    return gather(
-        replace(rows, score=scores, count=counts),
-        replace(
-            provenance, metric=row_metric or sheet.names[score], names_models=model is not None
-        ),
-    )
+    return gather(replace(rows, score=scores, count=counts), provenance)
 
 
 def _select_rows(sheet: Sheet, selection: Selection) -> tuple[Sheet, str | None, str | None]:
@@ -130,6 +140,27 @@ def _score_column(sheet: Sheet, metric: str | None, has_models: bool) -> int | N
         f"{sheet.source} has no column {metric or 'score'!r}. Choose the score's column with "
         f"--metric: {listing(n for n in sheet.names if column_key(n) not in ('', *_ID, *_MODEL))}."
     )
+
+
+def _unread_scores(sheet: Sheet, score: int, chosen: bool) -> list[str]:
+    """`score` may be a confidence, and `correct` the right answer, beside the real grade."""
+    name, warnings = sheet.names[score], []
+    rivals = [
+        sheet.names[column]
+        for column, key in enumerate(sheet.keys)
+        if column != score and key in ("correct", *_OTHER_SCORES)
+    ]
+    if rivals and not chosen:
+        warnings.append(
+            f"The scores of {sheet.source} are taken from {name!r}, not from {listing(rivals)}. "
+            "Choose the column with --metric."
+        )
+    if "count" in sheet.keys and "correct" not in sheet.keys:
+        warnings.append(
+            f"The `count` of {sheet.source} was not read. If {name!r} is the number right out of "
+            "it, call that column `correct`."
+        )
+    return warnings
 
 
 def _long_scores(sheet: Sheet, column: int) -> tuple[Floats, Integers | None]:
@@ -165,6 +196,11 @@ def _read_wide(
     if len(set(models)) < len(models):
         twice = next(model for model in models if models.count(model) > 1)
         raise InputError(f"{sheet.source} has two columns called {twice!r}. Remove or rename one.")
+    if len(models) > 1 and (summary := next(filter(is_summary_name, models), None)):
+        raise InputError(
+            f"{sheet.source}: {summary!r} looks like a summary of the other columns. Delete the "
+            "column, or rename it if it is a model."
+        )
 
     def tiled(labels: Labels) -> Labels:
         return Labels(np.tile(labels.codes, len(columns)), labels.names)
@@ -208,13 +244,3 @@ def _repeats_fault(sheet: Sheet, others: list[int]) -> str | None:
                 "questions) or `model`; if they are repeats, number them in a `sample` column"
             )
     return None
-
-
-def _refuse_summary_rows(rows: ScoreRows) -> None:
-    for labels in (rows.item, rows.model):
-        for name in labels.names:
-            if name.casefold().rstrip(":") in _SUMMARY_ROWS and len(labels.names) > 1:
-                raise InputError(
-                    f"{rows.locate(labels.first_row(name))}: {name!r} looks like a summary of the "
-                    "other rows. Delete the row, or rename it if it is not one."
-                )

@@ -4,10 +4,12 @@ import re
 from enum import IntEnum
 
 import numpy as np
+import pandas as pd
 
 from evalplan.analysis.arrays import Integers
 from evalplan.errors import InputError
 from evalplan.readers.cells import MAYBE_THOUSANDS, Labels, clean_name, number_in, parse_labels
+from evalplan.readers.choices import listing
 from evalplan.readers.sheet import Sheet
 
 MAX_COUNT = 10**9
@@ -32,6 +34,8 @@ COUNT_COLUMNS = {
     ),
 }
 _TIE_WORD = re.compile(r"(?<![a-z])(tie[sd]?|draw[sn]?|both_?(bad|good))(?![a-z])")
+_TALLY_WORD = re.compile(r"(?<![a-z])(votes|wins|battles|games|freq(uency)?)(?![a-z])|^size$")
+_ROW_LABEL = re.compile(r"|unnamed:_0|index|(.*_)?id")
 _WORDS = {
     **dict.fromkeys(["modela", "a", "left"], Outcome.A_WINS),
     **dict.fromkeys(["modelb", "b", "right"], Outcome.B_WINS),
@@ -72,6 +76,35 @@ def unread_ties(sheet: Sheet) -> list[str]:
         for column, key in enumerate(sheet.keys)
         if column not in read and _TIE_WORD.search(key)
     ]
+
+
+def unread_counts(sheet: Sheet, a: Labels, b: Labels, clusters: list[int]) -> list[str]:
+    """A warning where each row was taken for one vote, and a column may say that it is more."""
+    if (winner := sheet.find(*WINNER)) is None or sheet.find(*_COUNT) is not None:
+        return []
+    winners = sheet.labels(winner, clean_name)
+    kinds = (a.codes * len(b.names) + b.codes) * len(winners.names) + winners.codes
+    # Single votes repeat each other, and the rows of a tally do not, whatever its column is called.
+    tallied = len(pd.unique(kinds)) == len(kinds)
+    names = [
+        sheet.names[column]
+        for column, key in enumerate(sheet.keys)
+        if (_TALLY_WORD.search(key) or tallied)
+        and column not in clusters
+        and not _ROW_LABEL.fullmatch(key)
+        and _holds_counts(sheet, column)
+    ]
+    warning = (
+        f"Each row was taken as one vote, and {listing(names)} was not read. Call a column that "
+        f"counts a row's votes `count`; to give `wins_a` and `wins_b`, drop {sheet.names[winner]}."
+    )
+    return [warning] if names else []
+
+
+def _holds_counts(sheet: Sheet, column: int) -> bool:
+    cells = parse_labels(sheet.columns[column], clean_name).names
+    counts = {_count(cell.replace(",", "")) for cell in cells}
+    return None not in counts and not counts <= {0, 1}
 
 
 def _counts(sheet: Sheet, column: int) -> Integers:

@@ -20,6 +20,7 @@ from evalplan.readers.vote_outcomes import (
     WINNER,
     Outcome,
     read_outcomes,
+    unread_counts,
     unread_ties,
 )
 
@@ -110,8 +111,9 @@ def read_votes(source: VoteSource, cluster: str | None = None) -> Votes:
     rows, outcomes, counts = read_outcomes(sheet, a, b)
     models = sorted({*a.names, *b.names})
     model_a, model_b = (_numbered(side, models)[rows] for side in (a, b))
-    clusters, warnings = {}, _look_alikes(models) + unread_ties(sheet)
-    for column in _cluster_columns(sheet, cluster):
+    clusters, columns = {}, _cluster_columns(sheet, cluster)
+    warnings = _look_alikes(models) + unread_ties(sheet) + unread_counts(sheet, a, b, columns)
+    for column in columns:
         labels = parse_labels(sheet.columns[column])
         codes = _numbered(labels, sorted(labels.names))
         if "" in labels.names:

@@ -13,6 +13,7 @@ from evalplan.preregistration.sizing import Goal
 from evalplan.readers.score_table import ScoreTable
 from evalplan.tools.calibrate_result import CalibrationResult, PairCalibration, PilotCheck
 from evalplan.tools.calibrate_summary import overall, pair_calibration
+from evalplan.tools.wording import pooling_cautions
 
 PUBLISHED_PILOTS = (128, 256)
 UNLIMITED_POOL = 10**12
@@ -33,6 +34,9 @@ def calibrate_table(
     table: ScoreTable, settings: TableSettings, rng: np.random.Generator
 ) -> CalibrationResult:
     source, warnings = table.provenance.source, list(table.provenance.warnings)
+    if len(table.models) < 2:
+        raise InputError(f"{source} has one model. Give a table or a folder with two or more.")
+    warnings += pooling_cautions(len(set(table.tasks or [])))
     if np.nanmin(table.score_ranges) < 0 or np.nanmax(table.score_ranges) > 1:
         raise InputError(f"{source} has scores outside 0 to 1. Divide them by their maximum.")
     repeated = bool(table.samples.max() > 1)

@@ -23,7 +23,7 @@ from evalplan.tools.checks import (
 from evalplan.tools.compare_result import CompareResult
 from evalplan.tools.compare_statistics import PairStatistics
 from evalplan.tools.compare_wording import cautions, closing_sentence
-from evalplan.tools.scale import shared_scale
+from evalplan.tools.scale import direction_cautions, shared_scale
 
 MAX_RESAMPLES = 1_000_000
 USUAL_DELTAS = (0.01, 0.02, 0.03, 0.05)
@@ -136,6 +136,7 @@ def compare(
         warnings=[],
     )
     warnings = [*sources[0].warnings, *sources[1].warnings, *pair.warnings, *scale.warnings]
+    warnings += direction_cautions([first, second], lower_is_better)
     if by_design and result.items < len(pair.items):
         warnings.append(
             f"By the plan, the models answered different numbers of items. They share "

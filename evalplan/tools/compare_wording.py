@@ -1,7 +1,7 @@
 """A comparison in plain words: its closing sentence, and what a reader has to be warned of."""
 
 from evalplan.tools.compare_result import CompareResult
-from evalplan.tools.wording import FEW_CLUSTERS, FEW_UNITS, amount, measure_cautions, p_text
+from evalplan.tools.wording import FEW_CLUSTERS, FEW_UNITS, amount, p_text, pooling_cautions
 
 
 def closing_sentence(result: CompareResult) -> str:
@@ -53,7 +53,7 @@ def cautions(result: CompareResult, differing_items: int) -> list[str]:
             f"{result.items:,} paired.{repeats} Had all been scored, the gap would lie between "
             f"{low} and {high}{reach}."
         )
-    found += measure_cautions(result.metric, result.lower_is_better, len(result.tasks))
+    found += pooling_cautions(len(result.tasks))
     if result.clusters is not None and result.clusters < FEW_CLUSTERS:
         found.append(
             f"With only {result.clusters} clusters, the interval can be too narrow, most of all "

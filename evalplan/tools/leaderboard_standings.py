@@ -12,7 +12,7 @@ from evalplan.readers.choices import listing
 from evalplan.readers.pairing import NUMBERED_ONE_APART
 from evalplan.readers.score_table import ScoreTable, unlike_setups
 from evalplan.tools.leaderboard_result import RankedModel
-from evalplan.tools.scale import Scale, shared_scale
+from evalplan.tools.scale import Scale, direction_cautions, shared_scale
 
 MissingRule = Literal["drop-items", "drop-models", "worst"]
 
@@ -97,7 +97,8 @@ def standings_of(
     all_items = max(len(any_score), *map(table.planned_items, range(len(table.models))))
     unranked = {table.models[row]: int(have[row]) for row in np.flatnonzero(~ranked).tolist()}
     warnings = _missing_warnings(table, ranked, len(items), all_items, missing)
-    warnings += unlike_setups([(table, row) for row in rows.tolist()])
+    models = [(table, row) for row in rows.tolist()]
+    warnings += unlike_setups(models) + direction_cautions(models, lower_is_better)
     return Standings(
         table, rows, items, all_items, scores, binary, scale, unranked,
         [*table.provenance.warnings, *scale.warnings, *warnings],

@@ -5,7 +5,7 @@ import numpy as np
 from evalplan.analysis.arrays import Floats
 from evalplan.analysis.pair_gaps import PairGaps
 from evalplan.tools.leaderboard_result import LeaderboardResult
-from evalplan.tools.wording import FEW_CLUSTERS, FEW_UNITS, measure_cautions
+from evalplan.tools.wording import FEW_CLUSTERS, FEW_UNITS, pooling_cautions
 
 
 def closing_sentence(result: LeaderboardResult) -> str:
@@ -25,7 +25,7 @@ def closing_sentence(result: LeaderboardResult) -> str:
 
 
 def cautions(result: LeaderboardResult, listed: PairGaps, scores: Floats, tasks: int) -> list[str]:
-    found = measure_cautions(result.metric, result.lower_is_better, tasks)
+    found = pooling_cautions(tasks)
     if result.cluster_summary and result.cluster_summary.count < FEW_CLUSTERS:
         found.append(
             f"With only {result.cluster_summary.count} clusters, the design effects are rough. "

@@ -1,6 +1,7 @@
 """The scale that the models' scores share."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,9 @@ from evalplan.tools.wording import Unit
 # A cosine similarity in single precision can pass 1 by about this much.
 _ROUNDING = 1e-6
 _SUSPECT_RATIO = 5
+_LOSS = re.compile(
+    r"(?<![a-z])(loss|errors?|[wc]er|r?mse|mae|nll|ppl|perplexity|latency|cost|brier)(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,18 @@ def shared_scale(models: list[tuple[ScoreTable, int]], max_score: float | None) 
         warnings.append(f"Check that the scales are the same: {described}.")
     bounds = float(min(lowest, 0)), float(max(highest, 0))
     return Scale(bounds, is_fraction=False, warnings=tuple(warnings))
+
+
+def direction_cautions(models: list[tuple[ScoreTable, int]], lower_is_better: bool) -> list[str]:
+    """A warning where the metric, or a model's column in a wide table, is named like a loss."""
+    columns = (
+        table.provenance.metric or table.models[row]
+        for table, row in models
+        if not table.provenance.higher_is_better
+    )
+    loss = next((name for name in columns if _LOSS.search(name.casefold())), None)
+    text = f"A higher {loss} was taken as better. If not, add --lower-is-better."
+    return [text] if loss and not lower_is_better else []
 
 
 def _describe(table: ScoreTable, model: int) -> str:

@@ -1,6 +1,5 @@
 """Figures and cautions that several commands word alike."""
 
-import re
 from typing import Literal
 
 Unit = Literal["fraction", "score"]
@@ -8,7 +7,6 @@ Unit = Literal["fraction", "score"]
 
 FEW_CLUSTERS = 30
 FEW_UNITS = 20
-_LOSS = re.compile(r"(?<![a-z])(loss|errors?|[wc]er|r?mse|mae|nll|ppl|latency|cost|brier)(?![a-z])")
 
 
 def amount(value: float, unit: Unit, sign: str = "") -> str:
@@ -43,12 +41,6 @@ def confidence(alpha: float) -> str:
     return f"{100 * (1 - alpha):.12g}%"
 
 
-def measure_cautions(metric: str | None, lower_is_better: bool, tasks: int) -> list[str]:
-    found = []
-    if not lower_is_better and _LOSS.search((metric or "").casefold()):
-        found.append(f"A higher {metric} was taken as better. If not, add --lower-is-better.")
-    if tasks > 1:
-        found.append(
-            f"{tasks:,} tasks are pooled, with each item weighing the same. Choose one with --task."
-        )
-    return found
+def pooling_cautions(tasks: int) -> list[str]:
+    text = f"{tasks:,} tasks are pooled, with each item weighing the same. Choose one with --task."
+    return [text] if tasks > 1 else []

@@ -76,7 +76,17 @@ def test_the_direction_of_a_metric_is_respected(tmp_path, metric, sign):
     for model, size in [("a", 9), ("b", 3)]:
         write_samples(tmp_path / model, "t", {"none": [sign * size] * 8}, metrics=[metric])
         write_results(tmp_path / model, model, higher_is_better={"t": {metric: False}})
-    assert compare(tmp_path).verdict == "b_better"
+    result = compare(tmp_path)
+    assert result.verdict == "b_better"
+    assert not any("--lower-is-better" in warning for warning in result.warnings)
+
+
+def test_neither_a_split_called_eval_nor_a_folder_called_json_is_an_inspect_log(tmp_path):
+    write_samples(tmp_path / "out.json", "t", {"none": [1, 0]})
+    configs = {"t": {"task": "t", "test_split": "eval"}}
+    results = write_results(tmp_path / "out.json", "m", configs=configs)
+    for source in (tmp_path, results):
+        assert read_scores(source).means.tolist() == [[1, 0]]
 
 
 def test_an_output_path_that_ends_in_json_names_the_results_file(tmp_path):

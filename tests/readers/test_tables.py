@@ -136,6 +136,41 @@ def test_a_second_column_of_ids_is_pointed_out(read):
     assert read("question,a,b\nWhy?,1,0\n").item_ids == ["Why?"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,a,b\n1,1,0\n2,0,0\nbonus,1,0\n",
+        "id,a,b\n1,4,2\n2,2,2\nbonus,3,5\n",
+        "id,a,b\n1,5,5\n2,5,5\nbonus,5,5\n",
+        "id,a,b\nAdd 1,1,0\nAdd 2,0,1\nWhat is twice five?,0.5,0.5\n",
+        "id,a,b\nsort,1,0\nsplit,0,1\nsum,0.5,0.5\n",
+    ],
+)
+def test_an_item_without_a_number_is_still_an_item(read, text):
+    assert len(read(text).item_ids) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "warning"),
+    [
+        ("id,score,correct", "taken from 'score', not from correct"),
+        ("id,correct,is_correct", "taken from 'correct', not from is_correct"),
+        ("id,score,count", "`count` of"),
+    ],
+)
+def test_a_column_that_may_be_the_real_score_is_pointed_out(read, header, warning):
+    (found,) = read(f"{header}\n1,1,0\n").provenance.warnings
+    assert warning in found
+    assert not read(
+        f"{header},f1\n1,1,0,1\n".replace("count", "n"), metric="f1"
+    ).provenance.warnings
+
+
+def test_a_split_called_eval_does_not_make_an_inspect_log(read):
+    records = json.dumps([{"task": "sums", "split": "eval", "id": 7, "score": 1}])
+    assert read(records, "scores.json").means.tolist() == [[1]]
+
+
 def test_a_wide_table_says_which_columns_it_left_out(read):
     table = read("id,notes,a,b\n1,hard,1,0\n2,,0,0\n")
     assert table.models == ["a", "b"]
@@ -157,6 +192,12 @@ def test_a_wide_table_says_which_columns_it_left_out(read):
         ("id,score\n1,1\n,0\n", "row 3: id is empty"),
         ("model,id,score\na,1,1\n,2,0\n", "row 3: model is empty"),
         ("id,score\n1,1\n2,0\nAverage,0.5\n", "row 4: 'Average' looks like a summary"),
+        ("id,score\nWho?,1\nWhy?,0\nMean score,0.5\n", "row 4: 'Mean score' looks like a summary"),
+        ("id,a,b\n1,1,0\n2,1,1\n3,0,0\nMittelwert,0.67,0.33\n", "row 5: 'Mittelwert' looks like"),
+        ("id,a,b\nq1,1,0\nq2,1,1\nq3,0,0\n% right,67,33\nSD,0.6,0.6\n", "row 5: '% right' looks"),
+        ("id,a,b\nSum,2,1\n1,1,0\n2,1,1\n3,0,\n", "row 2: 'Sum' looks like a summary"),
+        ("model,id,score\na,1,1\na,2,0\na,all,0.5\nb,1,1\nb,2,1\n", "row 4: 'all' looks like"),
+        ("id,a,b,Average\n1,1,0,0.5\n", "'Average' looks like a summary of the other columns"),
         ("id,score\n1,1\n2,0\n2,1\n", "row 4: item '2' .* duplicate of .*row 3"),
         ("id,sample,score\n1,0,1\n1,0,1\n", "row 3: .*sample is the same"),
         ("id,correct,count\n1,1,2\n1,1,2\n", "Add up their counts"),

@@ -85,3 +85,18 @@ def test_no_column_of_ties_is_dropped_in_silence(tmp_path):
     assert votes.counts.tolist() == [1, 2, 4, 8]
     (warning,) = votes.warnings
     assert "n_draws was not read" in warning
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "unread"),
+    [
+        ("Anzahl", "x,y,a,90\nx,y,b,10", "Anzahl"),
+        ("topic,Freq", "x,y,a,law,90\nx,y,a,art,10", "Freq"),
+        ("wins_a,wins_b", "x,y,x,90,10\ny,x,x,2,3", "wins_a, wins_b"),
+        ("turn,tokens", "x,y,a,1,90\nx,y,a,2,10", None),
+        ("id,judge,flagged", "x,y,a,7,7,0\nx,y,b,8,8,1", None),
+    ],
+)
+def test_no_column_of_counts_is_dropped_in_silence(tmp_path, columns, rows, unread):
+    warnings = read(tmp_path, f"{HEADER},{columns}\n{rows}").warnings
+    assert [f"and {unread} was not read" in each for each in warnings] == [True] * bool(unread)

@@ -82,3 +82,10 @@ def test_a_pair_that_no_pilot_can_plan_is_left_out_of_the_rates():
     assert "no pilot gave a plan: 1 of the pairs" in " ".join(result.warnings)
     with pytest.raises(InputError, match="No pilot"):
         evalplan.calibrate(table.drop(columns="half"), **settings)
+
+
+def test_one_model_and_pooled_tasks_are_named():
+    with pytest.raises(InputError, match="has one model"):
+        evalplan.calibrate(frame(score=[1, 0] * 10))
+    table = frame(a=[1] * 2 + [0] * 18, b=[0] * 20, task=["x", "y"] * 10)
+    assert "2 tasks are pooled" in evalplan.calibrate(table, rule="fixed", trials=5).warnings[0]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.power import TTestPower
 
-from evalplan import EvalplanError, compare, power
+from evalplan import EvalplanError, compare, leaderboard, power
 from evalplan.readers.pairing import pair_models
 from evalplan.readers.scores import read_scores
 from evalplan.tools.compare_statistics import PairStatistics
@@ -174,6 +174,15 @@ def test_lower_is_better_changes_the_verdict_and_not_the_gap():
     assert result.summary.startswith("second is better")
     errors = frame([1, 0], word_error_rate=0.5)
     assert warned(compare(errors, errors, metric="word_error_rate"), "--lower-is-better")
+
+
+@pytest.mark.parametrize("column", ["wer", "tuned_loss", "Perplexity"])
+def test_a_loss_is_pointed_out_whichever_way_its_column_is_read(column):
+    table = pd.DataFrame({"id": [1, 2], column: [0.3, 0.5]})
+    for options in ({}, {"metric": column}):
+        assert warned(compare(table, table, **options), f"A higher {column} was taken as better")
+    assert warned(leaderboard(table.assign(base=0.2)), "--lower-is-better")
+    assert not warned(compare(table, table, lower_is_better=True), "--lower-is-better")
 
 
 def test_clusters_are_the_units_on_request():
