@@ -16,7 +16,8 @@ from evalplan.version import __version__
 RETRIES = 3
 SMALLEST_SHARD = 64
 """Fewer requests are not worth loading a model for."""
-_POLL_SECONDS = 0.05
+INBOX_CAPACITY = 500
+"""Shards wait for a driver that is this far behind, since what it has not stored dies with it."""
 
 
 def placement_for(ray: str | None, progress: Progress, keep_loaded: bool = False) -> Placement:
@@ -73,7 +74,8 @@ class RayPlacement(Placement):
         beside_driver = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
             ray.get_runtime_context().get_node_id(), soft=False
         )
-        inbox = ray.remote(num_cpus=0, scheduling_strategy=beside_driver)(ray_tasks.Inbox).remote()
+        actor = ray.remote(num_cpus=0, scheduling_strategy=beside_driver)(ray_tasks.Inbox)
+        inbox = actor.remote(INBOX_CAPACITY)
         tasks = []
         try:
             for job in jobs:
@@ -93,7 +95,7 @@ class RayPlacement(Placement):
         failures = []
         while running:
             ended, running = self._ray.wait(
-                running, num_returns=len(running), timeout=_POLL_SECONDS
+                running, num_returns=len(running), timeout=ray_tasks.POLL_SECONDS
             )
             for event in self._result(inbox.take.remote()):
                 if isinstance(event, Loaded):

@@ -1,7 +1,9 @@
 """What runs on a Ray cluster's nodes. Nothing here touches the study folder."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from evalplan.errors import StageRefusedError
@@ -9,6 +11,8 @@ from evalplan.runner import preflight
 from evalplan.runner.engines.base import ModelSpec, Reply, Request
 from evalplan.runner.placement import Answered, Event, check_loadable, loaded_engine
 from evalplan.version import __version__
+
+POLL_SECONDS = 0.05
 
 
 class Inbox:
@@ -18,14 +22,19 @@ class Inbox:
     it had before, whichever requests they now answer.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
         self._events: list[Event] = []
         self._answered: defaultdict[str, set[int]] = defaultdict(set)
 
-    def put(self, model: str, event: Event) -> None:
+    def put(self, model: str, event: Event) -> bool:
+        """False while it is full."""
+        if len(self._events) >= self._capacity:
+            return False
         self._events.append(event)
         if isinstance(event, Answered) and isinstance(event.outcome, Reply):
             self._answered[model].add(event.request)
+        return True
 
     def take(self) -> list[Event]:
         events, self._events = self._events, []
@@ -44,9 +53,10 @@ def answer_shard(version: str, inbox: Any, spec: ModelSpec, shard: dict[int, Req
         return
     check_loadable(spec)
     with loaded_engine(spec) as loaded:
-        ray.get(inbox.put.remote(spec.name, loaded.event))
-        for event in loaded.answer([shard[index] for index in indices], indices):
-            ray.get(inbox.put.remote(spec.name, event))
+        answers = loaded.answer([shard[index] for index in indices], indices)
+        for event in chain([loaded.event], answers):
+            while not ray.get(inbox.put.remote(spec.name, event)):
+                time.sleep(POLL_SECONDS)
 
 
 def settle(version: str, spec: ModelSpec, requests: Sequence[Request]) -> ModelSpec:

@@ -9,6 +9,7 @@ import pytest
 
 import evalplan
 from evalplan.errors import EngineError, StageRefusedError
+from evalplan.runner import ray_placement
 from evalplan.runner.ray_cluster import PRIVATE_CLUSTER
 from tests.support.forks import is_running
 from tests.support.lab import read_lines
@@ -41,6 +42,12 @@ def study(tmp_path, tiny):
 def cluster():
     with two_nodes() as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def _shards_keep_pace(monkeypatch):
+    """However slow the driver is, the last shard to load is then still at work when it strikes."""
+    monkeypatch.setattr(ray_placement, "INBOX_CAPACITY", 6)
 
 
 def engines():
@@ -87,8 +94,11 @@ def test_shards_of_one_model_survive_the_death_of_their_workers(cluster, study, 
 
     def kill_ray_workers():
         doomed.extend(engines())
-        for worker in {engine.parent() for engine in doomed} - {*doomed}:
-            worker.kill()
+        # From the top down: a shard may be ending just now, and an orphan's parent is not Ray's.
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process not in doomed and {*process.children()} & {*doomed}:
+                    process.kill()
 
     progress = Saboteur(kill_ray_workers, loads=2)
     evalplan.run_pilot(study, models="tiny", ray=cluster.address, progress=progress)

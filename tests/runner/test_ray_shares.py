@@ -3,9 +3,11 @@
 import pytest
 
 from evalplan.errors import InputError
-from evalplan.runner.engines.base import ModelSpec, Request
+from evalplan.runner.engines.base import ModelSpec, Reply, Request
+from evalplan.runner.placement import Answered
 from evalplan.runner.ray_cluster import Room, room_for
 from evalplan.runner.ray_placement import shards_of
+from evalplan.runner.ray_tasks import Inbox
 
 GPU_NODES = [{"CPU": 4}, {"CPU": 64, "GPU": 8}, {"CPU": 32, "GPU": 3}]
 
@@ -33,3 +35,11 @@ def test_shards_hold_each_request_once_and_keep_an_item_together(items, engines,
     assert len(shards) == count
     assert sorted(pair for shard in shards for pair in shard.items()) == list(enumerate(requests))
     assert sum(len({request.item_id for request in shard.values()}) for shard in shards) == items
+
+
+def test_a_full_inbox_takes_no_answer_until_the_driver_has_emptied_it():
+    inbox = Inbox(capacity=2)
+    events = [Answered("e", n, Reply("", "stop", 1, 1, ""), 0) for n in range(3)]
+    assert [inbox.put("m", event) for event in events] == [True, True, False]
+    assert (inbox.unanswered("m", [0, 1, 2]), inbox.take()) == ([2], events[:2])
+    assert inbox.put("m", events[2])
