@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from evalplan.analysis.cohens_h import shortcut
-from evalplan.analysis.designs import Design, DesignName, correlation_range
+from evalplan.analysis.designs import Design, DesignName, correlation_range, disagreement_range
 from evalplan.analysis.multiplicity import planning_alpha
 from evalplan.analysis.sample_size import design_effect, required_items
 from evalplan.analysis.simulated_power import simulate_power
@@ -158,7 +158,7 @@ def power(
         alpha=alpha,
         comparisons=comparisons,
         alpha_per_comparison=design.alpha,
-        warnings=_warnings(design, delta, gap, planned, cluster_size),
+        warnings=_warnings(design, baseline, delta, gap, planned, cluster_size),
     )
 
 
@@ -204,6 +204,7 @@ def _simulation(
 
 def _warnings(
     design: Design,
+    baseline: float | None,
     delta: float | None,
     gap: float | None,
     items: int | None,
@@ -221,6 +222,13 @@ def _warnings(
             warnings.append(
                 f"A gap this large does not allow a correlation of {design.correlation:g}, so the "
                 f"nearest possible one, {design.correlation_at(gap):.3f}, was used."
+            )
+    if design.name == "disagreement" and baseline is not None and gap is not None:
+        most = max(disagreement_range(baseline, baseline + each)[1] for each in (gap, -gap))
+        if design.disagreement > most + 1e-9:
+            warnings.append(
+                f"From a baseline of {baseline:g}, a gap this small allows a disagreement of at "
+                f"most {most:.3f}. The figures take --disagreement as given, and ignore --baseline."
             )
     if items and cluster_size and 1 < cluster_size > items / FEW_CLUSTERS:
         warnings.append(

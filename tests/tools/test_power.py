@@ -124,6 +124,8 @@ def test_a_gap_that_cannot_exist_is_not_reported():
     assert power(baseline=0.95, items=30).detectable_gap is None
     assert power(disagreement=0.05, items=30).detectable_gap is None
     assert "nearest possible" in power(baseline=0.75, items=30).warnings[0]
+    assert "at most 0.287" in power(baseline=0.95, disagreement=0.9, items=200).warnings[0]
+    assert not power(baseline=0.95, disagreement=0.1, items=200).warnings
 
 
 @pytest.mark.parametrize(
