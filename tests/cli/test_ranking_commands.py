@@ -10,7 +10,8 @@ NAMES = ["=cmd()", "<script>[red]", "plain\ud800"]
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
+    no_colour = dict.fromkeys(["FORCE_COLOR", "TTY_COMPATIBLE"])
+    return CliRunner(env=no_colour).invoke(app, list(map(str, arguments)))
 
 
 @pytest.fixture(params=["leaderboard", "arena"])

@@ -9,7 +9,8 @@ from evalplan.cli.app import app
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
+    no_colour = dict.fromkeys(["FORCE_COLOR", "TTY_COMPATIBLE"])
+    return CliRunner(env=no_colour).invoke(app, list(map(str, arguments)))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.power import TTestPower
@@ -74,6 +74,7 @@ def test_none_right_of_forty():
 
 
 @settings(max_examples=25)
+@example(83644, 8, (0, 1))  # A t interval that passes an end of the scale.
 @given(st.integers(0, 10**6), st.integers(8, 60), st.sampled_from([(0, 1), (0, 100), (-90, -2)]))
 def test_continuous_scores_get_scipys_paired_t(seed, items, scale):
     a, b = np.random.default_rng(seed).uniform(*scale, (2, items))
@@ -81,7 +82,7 @@ def test_continuous_scores_get_scipys_paired_t(seed, items, scale):
     assert (result.gap, result.p_value) == pytest.approx(((a - b).mean(), expected.pvalue))
     assert result.interval == pytest.approx(tuple(expected.confidence_interval(0.9)))
     own = stats.ttest_1samp(a, 0).confidence_interval(0.9)
-    assert result.score_a.interval == pytest.approx(tuple(own))
+    assert result.score_a.interval == pytest.approx(np.clip(own, 0, 1) if scale == (0, 1) else own)
     constant = (stats.norm.ppf(0.95) + stats.norm.ppf(0.8)) ** 2
     assert result.resolution == pytest.approx(expected.statistic**2 / constant)
     assert result.detectable_gap == pytest.approx(math.sqrt(constant) * stats.sem(a - b))
