@@ -1,5 +1,6 @@
 """The openai engine against a real `vllm serve` on loopback, with the tiny random model."""
 
+import contextlib
 import json
 import os
 import signal
@@ -33,23 +34,33 @@ plan: {{rule: fixed, smallest_effect: 0.7}}
 
 
 @pytest.fixture(scope="module")
-def url(tiny):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def port():
+    """Held, so that nothing takes it while vLLM starts. Until one listens, both may bind it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def url(tiny, port):
     command = [Path(sys.executable).with_name("vllm"), "serve", tiny, "--served-model-name=tiny"]
     command += ["--host=127.0.0.1", f"--port={port}", f"--api-key={KEY}", "--dtype=float32"]
     command += ["--enforce-eager", "--no-enable-chunked-prefill", "--max-model-len=384"]
     with subprocess.Popen(command, start_new_session=True) as server:
         try:
-            for _ in range(600):
+            for _ in range(2400):
                 assert server.poll() is None
                 with socket.socket() as knock:
                     if knock.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.5)
+            else:
+                pytest.fail("vllm serve did not start")
             yield f"http://127.0.0.1:{port}/v1"
         finally:
-            os.killpg(server.pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -91,7 +92,7 @@ PASSING = [429, 500, "cut", "hang", message(), b"{}", b"<html>", {"finish_reason
 @pytest.mark.parametrize("fault", PASSING, ids=str)
 def test_a_passing_fault_is_retried_with_the_same_request(server, fault):
     server.faults = [fault]
-    assert ask(spec(server, timeout=1)).text.endswith("It is 5.")
+    assert ask(spec(server, timeout=1 if fault == "hang" else 600)).text.endswith("It is 5.")
     assert server.bodies[0] == server.bodies[1]
 
 
@@ -109,15 +110,20 @@ def test_a_passing_fault_is_retried_with_the_same_request(server, fault):
     ],
 )
 def test_a_lasting_fault_is_a_failure_after_bounded_tries(server, fault, reason, tries):
-    server.fault_for = lambda body: fault
-    outcome = ask(spec(server, max_retries=1, timeout=0.3 if fault == "hang" else 30))
+    arrivals = threading.Semaphore(0)
+    server.fault_for = lambda body: arrivals.release() or fault
+    outcome = ask(spec(server, max_retries=1, timeout=0.3 if fault == "hang" else 600))
     assert isinstance(outcome, Failure)
+    # A slow server reads a request after the client has given it up.
+    assert all(arrivals.acquire(timeout=60) for _ in range(tries))
     assert (reason in outcome.reason, len(server.bodies)) == (True, tries)
 
 
 def test_retry_after_is_honoured(server, monkeypatch):
+    # Only the client's clock: threads left by other tests sleep too.
     waits = []
-    monkeypatch.setattr(time, "sleep", waits.append)
+    clock = SimpleNamespace(**vars(time) | {"sleep": waits.append})
+    monkeypatch.setattr("openai._base_client.time", clock)
     server.faults = [(429, {"Retry-After": 17})]
     assert ask(spec(server)).finish_reason == "stop"
     assert sum(waits) == pytest.approx(17, abs=1)

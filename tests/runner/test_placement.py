@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import evalplan
@@ -8,6 +10,8 @@ from evalplan.runner.placement import check_loadable
 
 def test_weights_saved_over_while_another_model_runs_are_not_loaded(lab):
     study = lab.study()
+    # On a disk with a coarse clock, both writes could bear the same time.
+    os.utime(study / "weights/1/config.json", (0, 0))
 
     class Trainer(evalplan.Progress):
         def generating(self, model):
