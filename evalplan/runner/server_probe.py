@@ -5,15 +5,21 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from evalplan.errors import EngineError, InputError
-from evalplan.protocol.server_schema import ServerPin
+from evalplan.protocol.server_schema import CONSTRAINT_FIELDS, ServerPin
 from evalplan.runner.engines.base import Failure, ModelSpec, Reply, Request
 from evalplan.runner.engines.chat_client import ChatClient, ServerError
 from evalplan.runner.engines.chat_reply import read_reply, reported_model
 from evalplan.runner.engines.model_card import shortest
 
-_CONSTRAINTS = ("grammar", "structured_outputs")
 # Fields that are not OpenAI's, the rarest first.
-_EXTENSIONS = (*_CONSTRAINTS, "samplers", "repeat_penalty", "repetition_penalty", "min_p", "top_k")
+_EXTENSIONS = (
+    *CONSTRAINT_FIELDS,
+    "samplers",
+    "repeat_penalty",
+    "repetition_penalty",
+    "min_p",
+    "top_k",
+)
 # Sent at their neutral values, or replaced, or warned of: a study can do without them.
 _DISPENSABLE = (*_EXTENSIONS, "n", "presence_penalty", "frequency_penalty", "max_tokens", "seed")
 _SIZE_WORDS = re.compile(r"context|too (long|large|many)|exceed", re.IGNORECASE)
@@ -110,7 +116,7 @@ class _Probe:
         trial = _trial(request)._replace(max_tokens=request.max_tokens, allowed=_NEVER_BY_CHANCE)
         if self.ask(trial, may_omit=True).text.strip() in _NEVER_BY_CHANCE:
             return True
-        self.omitted |= {*_CONSTRAINTS}
+        self.omitted |= {*CONSTRAINT_FIELDS}
         return False
 
     def repeats_seeds(self, request: Request) -> bool:

@@ -30,8 +30,8 @@ def calibrate_study(folder: Path, trials: int, rng: np.random.Generator) -> Cali
     warnings = [
         "The pilot stands in for the whole benchmark here, so a small one is a rough guide."
     ]
-    if len(feasible) < len(plan.comparisons):
-        warnings.append(f"{len(plan.comparisons) - len(feasible)} pairs are not run, and left out.")
+    if left_out := len(plan.comparisons) - len(feasible):
+        warnings.append(f"Pairs that are not run are left out: {left_out:,}.")
     pilot_samples = next(iter(pilot.values())).scores().shape[1]
     if plan.samples > pilot_samples:
         warnings.append(

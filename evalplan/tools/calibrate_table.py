@@ -92,7 +92,7 @@ def _draw_pairs(
             f"common and {between}. Widen --min-gap and --max-gap."
         )
     if len(candidates) < settings.pairs:
-        warnings.append(f"Only {len(candidates)} pairs have {between}.")
+        warnings.append(f"Pairs with {between}: only {len(candidates):,}.")
     # One from each equal slice by gap: a handful of close pairs would otherwise decide the cost.
     by_gap = candidates[np.argsort(gaps[tuple(candidates.T)], kind="stable")]
     slices = np.array_split(by_gap, min(settings.pairs, len(by_gap)))

@@ -69,7 +69,7 @@ def test_a_filter_can_be_chosen_and_warnings_reach_stderr(tmp_path):
     command = ["calibrate", str(tmp_path / "s.csv"), "--trials", "5", "--rule", "fixed", "--json"]
     done = CliRunner().invoke(app, [*command, "--filter", "strict"])
     assert json.loads(done.stdout)["pairs"][0]["true_gap"] == pytest.approx(0.1)
-    assert "Only 1 pairs" in done.stderr
+    assert "points: only 1." in done.stderr
 
 
 def test_a_pair_that_no_pilot_can_plan_is_left_out_of_the_rates():
