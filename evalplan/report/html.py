@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from evalplan.records import digest
 from evalplan.report import terminal
+from evalplan.report.gap_words import exact_percent
 from evalplan.version import __version__
 
 # The page's own colours, which people with any common colour blindness can tell apart.
@@ -53,6 +54,7 @@ def _environment() -> jinja2.Environment:
         points=terminal.points,
         interval=terminal.interval_points,
         percent=terminal.percent,
+        exact_percent=exact_percent,
         thousands=terminal.count,
         figure=terminal.figure,
         duration=terminal.duration,

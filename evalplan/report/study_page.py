@@ -15,6 +15,13 @@ from evalplan.study.spending import FixedDesign
 MOST_DETAILED_PAIRS = 60
 MOST_QUOTED_CHARACTERS = 2_000
 
+TEMPLATE_MODULES = {
+    "words": study_words,
+    "audit_words": audit_words,
+    "tables": study_tables,
+    "figures": study_figures,
+}
+
 _TONES = {"a_better": "clear", "b_better": "clear", "no_meaningful_difference": "good"}
 _TONES |= {"pass": "good", "fail": "bad"}
 
@@ -25,10 +32,6 @@ def study_page(dossier: Dossier, fixed: FixedDesign | None) -> str:
         "study.html",
         title=f"{dossier.name}: evalplan report",
         dossier=dossier,
-        words=study_words,
-        audit_words=audit_words,
-        tables=study_tables,
-        figures=study_figures,
         tones=_TONES,
         run=[result for _, result in run],
         paths=[(planned, result) for planned, result in run if planned.sequential],
@@ -38,6 +41,7 @@ def study_page(dossier: Dossier, fixed: FixedDesign | None) -> str:
         disagreements=_disagreements(dossier),
         most_pairs=MOST_DETAILED_PAIRS,
         excerpt=_excerpt,
+        **TEMPLATE_MODULES,
     )
 
 
