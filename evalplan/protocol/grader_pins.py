@@ -1,5 +1,6 @@
 """Choosing a benchmark's graders, pinning them, and loading exactly the pinned ones."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from evalplan.protocol.items import Item
 from evalplan.records import Record, digest
 
 MAX_GRADER_BYTES = 2_000_000
+# As "3,5", "1'200" or "12,50 €", which `exact` would miss in nearly every right reply.
+_MAY_BE_A_NUMBER = re.compile(r"[-+−]?[$€£]?\s?\d[\d\s.,'’]*[$€£%]?")
 
 
 class GraderPin(Record):
@@ -112,5 +115,10 @@ def _default_grader(field: str, items: Sequence[Item], origins: Sequence[str]) -
             f"{field}.grader must be given, since some references are numbers and "
             f"`{items[odd].reference[:40]}` ({origins[odd]}) is not. Correct that reference, or "
             "choose `exact`, `math` or your own function."
+        )
+    if not any(numbers) and all(_MAY_BE_A_NUMBER.fullmatch(item.reference) for item in items):
+        raise InputError(
+            f"{field}.grader must be given, since references such as `{items[0].reference[:40]}` "
+            f"({origins[0]}) may be numbers or text. Write numbers as in 1200.5, or choose `exact`."
         )
     return "numeric" if all(numbers) else "exact"

@@ -14,6 +14,8 @@ from evalplan.protocol.item_files import Row
 from evalplan.protocol.prompts import CHOICES
 from evalplan.records import Record
 
+_THOUSANDS_MARK = "[. \u00a0\u202f'’]"
+
 
 class Item(Record):
     id: str
@@ -95,13 +97,13 @@ def _reference(benchmark: Benchmark, row: Row) -> str:
         raise InputError(f"the reference in `{benchmark.reference}` is empty.")
     if not row.may_use_decimal_comma:
         return reference
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", reference):
+    if re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", reference):
         raise InputError(
             f"in a file with semicolons, {reference} may be a decimal or a number in thousands. "
             "Write it without a thousands mark, or add a zero after its decimals."
         )
-    if re.fullmatch(r"[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+", reference):
-        return reference.replace(".", "").replace(",", ".")
+    if re.fullmatch(rf"[-+−]?(\d+|\d{{1,3}}({_THOUSANDS_MARK}\d{{3}})+),\d+", reference):
+        return re.sub(_THOUSANDS_MARK, "", reference).replace(",", ".")
     return reference
 
 

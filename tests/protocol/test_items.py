@@ -121,6 +121,22 @@ def test_a_reference_that_is_no_number(tmp_path, grader, message):
         pin_graders("b", Benchmark(path="a", grader=grader), items, ["line 1", "line 2"], tmp_path)
 
 
+@pytest.mark.parametrize("mark", ["", ".", " ", "\u00a0", "\u202f", "'", "’"])
+def test_a_decimal_comma_after_any_thousands_mark(tmp_path, mark):
+    text = f"question;answer\np;1{mark}200,5\nq;-12{mark}345{mark}678,125"
+    items = load(tmp_path / "a.csv", text)
+    assert [item.reference for item in items] == ["1200.5", "-12345678.125"]
+
+
+@pytest.mark.parametrize("reference", ["3,5", "1 200,5", "1'200", "12,50 €", "0,125", "1.234.567"])
+def test_numbers_in_another_notation_do_not_default_to_exact(tmp_path, reference):
+    items = load(tmp_path / "a.csv", f'question,answer\np,"{reference}"')
+    with pytest.raises(InputError, match=r"line 2\) may be numbers or text"):
+        pin_graders("b", Benchmark(path="a"), items, ["line 2"], tmp_path)
+    (pin,) = pin_graders("b", Benchmark(path="a", grader="exact"), items, ["line 2"], tmp_path)
+    assert pin.name == "exact"
+
+
 def test_generated_problems_are_distinct_and_right():
     problems = list(islice(arithmetic_problems(), 2000))
     assert len({problem["question"] for problem in problems}) == 2000
