@@ -9,6 +9,7 @@ from evalplan.analysis.arrays import Floats, Integers
 from evalplan.errors import InputError
 from evalplan.readers.cells import Labels, Locate
 from evalplan.readers.files import MAX_CELLS
+from evalplan.readers.look_alikes import look_alikes
 from evalplan.readers.score_table import Provenance, ScoreTable
 
 _ADD_TASK = "If they are different questions, add a `task` column"
@@ -52,6 +53,7 @@ def gather(rows: ScoreRows, provenance: Provenance) -> ScoreTable:
     listed[cells] = True
     repeated = np.count_nonzero(listed) < len(cells)
     warnings = _check_repeats(rows, cells, shape, source) if repeated else []
+    warnings += look_alikes(rows.model.names)
     summarise = _summarise if repeated or rows.count is not None else _place_single_scores
     means, samples, unscored, variances = summarise(rows, cells, shape)
     return ScoreTable(

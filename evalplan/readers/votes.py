@@ -1,6 +1,5 @@
 """Preference votes, from a path or a DataFrame: one a row, or counted by pair."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -13,6 +12,7 @@ from evalplan.delimited import column_key
 from evalplan.errors import InputError
 from evalplan.readers.cells import Labels, clean_name, parse_labels
 from evalplan.readers.choices import listing
+from evalplan.readers.look_alikes import look_alikes
 from evalplan.readers.sheet import Sheet, frame_sheet
 from evalplan.readers.table_files import TableKind, file_sheet, table_content, unreadable
 from evalplan.readers.vote_outcomes import (
@@ -112,7 +112,7 @@ def read_votes(source: VoteSource, cluster: str | None = None) -> Votes:
     models = sorted({*a.names, *b.names})
     model_a, model_b = (_numbered(side, models)[rows] for side in (a, b))
     clusters, columns = {}, _cluster_columns(sheet, cluster)
-    warnings = _look_alikes(models) + unread_ties(sheet) + unread_counts(sheet, a, b, columns)
+    warnings = look_alikes(models) + unread_ties(sheet) + unread_counts(sheet, a, b, columns)
     for column in columns:
         labels = parse_labels(sheet.columns[column])
         codes = _numbered(labels, sorted(labels.names))
@@ -157,14 +157,3 @@ def _cluster_columns(sheet: Sheet, wanted: str | None) -> list[int]:
             f"{listing([*filter(None, sheet.names), NO_CLUSTERS])}."
         )
     return [column]
-
-
-def _look_alikes(models: list[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for model in models:
-        spellings[column_key(model)].append(model)
-    alike = [" and ".join(names) for names in spellings.values() if len(names) > 1]
-    warning = (
-        f"These were taken as different models: {listing(alike, 5)}. If not, spell them alike."
-    )
-    return [warning] if alike else []

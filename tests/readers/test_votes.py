@@ -75,7 +75,7 @@ def test_votes_without_a_voter_are_not_one_cluster(tmp_path):
     votes = read(tmp_path, f"{HEADER},Judge\nx,y,a,u\nx,y,a,\nX,y,b,\nx,y,b,u")
     codes = votes.cluster_columns["Judge"].tolist()
     assert (len(set(codes)), codes[0]) == (3, codes[3])
-    assert "X and x" in votes.warnings[0]
+    assert "'X' and 'x'" in votes.warnings[0]
     assert "empty in 2 rows" in votes.warnings[1]
 
 
