@@ -109,16 +109,18 @@ def _default_grader(field: str, items: Sequence[Item], origins: Sequence[str]) -
     if all(item.labels or item.reference in set("ABCDEFGHIJabcdefghij") for item in items):
         return "choice"
     numbers = [graders.is_number(item.reference) for item in items]
-    if any(numbers) and not all(numbers):
+    if all(numbers):
+        return "numeric"
+    if any(numbers):
         odd = numbers.index(False)
         raise InputError(
             f"{field}.grader must be given, since some references are numbers and "
             f"`{items[odd].reference[:40]}` ({origins[odd]}) is not. Correct that reference, or "
             "choose `exact`, `math` or your own function."
         )
-    if not any(numbers) and all(_MAY_BE_A_NUMBER.fullmatch(item.reference) for item in items):
+    if all(_MAY_BE_A_NUMBER.fullmatch(item.reference) for item in items):
         raise InputError(
             f"{field}.grader must be given, since references such as `{items[0].reference[:40]}` "
             f"({origins[0]}) may be numbers or text. Write numbers as in 1200.5, or choose `exact`."
         )
-    return "numeric" if all(numbers) else "exact"
+    return "exact"

@@ -7,7 +7,7 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from evalplan.delimited import column_key
+from evalplan.delimited import MAYBE_THOUSANDS, column_key
 from evalplan.errors import InputError
 from evalplan.protocol.benchmark_schema import MAX_ROWS, Benchmark
 from evalplan.protocol.item_files import Row
@@ -97,7 +97,7 @@ def _reference(benchmark: Benchmark, row: Row) -> str:
         raise InputError(f"the reference in `{benchmark.reference}` is empty.")
     if not row.may_use_decimal_comma:
         return reference
-    if re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", reference):
+    if MAYBE_THOUSANDS.fullmatch(reference.replace("−", "-")):
         raise InputError(
             f"in a file with semicolons, {reference} may be a decimal or a number in thousands. "
             "Write it without a thousands mark, or add a zero after its decimals."

@@ -16,6 +16,7 @@ import pyarrow
 from numpy.typing import NDArray
 
 from evalplan.analysis.arrays import Floats, Integers
+from evalplan.delimited import MAYBE_THOUSANDS
 from evalplan.errors import InputError
 
 Locate = Callable[[int], str]
@@ -31,7 +32,6 @@ _WORDS = {
 }
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0")
 _DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
