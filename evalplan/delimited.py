@@ -11,7 +11,7 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
 MAX_CELL_CHARACTERS = 10_000_000
 # 1,250 and 1.250 are a decimal or thousands, by the locale that saved the file.
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def _reference(benchmark: Benchmark, row: Row) -> str:
         raise InputError(f"the reference in `{benchmark.reference}` is empty.")
     if not row.may_use_decimal_comma:
         return reference
-    if MAYBE_THOUSANDS.fullmatch(reference.replace("−", "-")):
+    if MAYBE_THOUSANDS.fullmatch(reference):
         raise InputError(
             f"in a file with semicolons, {reference} may be a decimal or a number in thousands. "
             "Write it without a thousands mark, or add a zero after its decimals."

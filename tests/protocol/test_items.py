@@ -66,6 +66,7 @@ def test_parquet(tmp_path):
         ("a.csv", "question,answer\n,1", "line 2: `question` is empty"),
         ("a.csv", "question,answer,Answer\nq,1,2", "same name"),
         ("a.csv", "question;answer\nq;1,250", "may be a decimal or a number in thousands"),
+        ("a.csv", "question;answer\nq;−1,250", "may be a decimal or a number in thousands"),
         ("a.csv", 'question,answer\nq,"1\nr,2\n', "quote"),
         ("a.csv", "question,answer\nCafé,1".encode("cp1252"), "Save it as UTF-8"),
         ("a.jsonl", '{"question": "q", "answer": 1}\n{"question": ', "line 2 is not valid JSON"),
